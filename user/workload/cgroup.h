@@ -9,10 +9,13 @@
 /* Where the tree is mounted, in hybrid layouts too. NULL, with `error` set, if nowhere. */
 const char *nb_cgroup_mount(struct nb_error *error);
 
+/* The full name of a file of a cgroup, to be freed. Empty if the tree is not mounted. */
+char *nb_cgroup_file(const char *path, const char *file);
+
 /* A descriptor of the directory, or a negative errno. */
 int nb_cgroup_open(const char *path);
 
-/* The cgroup of a process, to be freed, or NULL. */
+/* The cgroup of a process (0: this one), to be freed, or NULL. */
 char *nb_cgroup_of(pid_t pid);
 
 /* Visits the processes of a cgroup and its descendants until `visit` returns false. */
