@@ -16,7 +16,7 @@
 #define RECOVERED_CALLS 20
 #define QUIET_NS (10 * NB_SECOND)
 
-/* The healthy rate is that of the newest periods which together hold BASELINE_CALLS. */
+/* The healthy rate rests on at least BASELINE_CALLS, and on older periods while they agree. */
 #define PERIOD_NS NB_SECOND
 #define PERIODS 10
 #define BASELINE_CALLS 200
@@ -118,12 +118,22 @@ static void learn(struct nb_budget *budget, uint64_t successes, uint64_t elapsed
 	}
 }
 
+/* Within three standard deviations of random arrivals at the rate of `known`. */
+static bool agrees(const struct period *period, const struct period *known)
+{
+	double due = (double)known->successes * (double)period->span_ns / (double)known->span_ns;
+
+	return fabs((double)period->successes - due) <= 3 * sqrt(2 * due);
+}
+
 static struct nb_rate allowance(const struct nb_budget *budget, uint32_t budget_ppm)
 {
 	struct period sum = { 0 };
 	uint64_t interval_ns;
 
-	for (int i = 0; i < PERIODS && sum.successes < BASELINE_CALLS; i++) {
+	for (int i = 0; i < PERIODS; i++) {
+		if (sum.successes >= BASELINE_CALLS && !agrees(&budget->healthy[i], &sum))
+			break;
 		sum.successes += budget->healthy[i].successes;
 		sum.span_ns += budget->healthy[i].span_ns;
 	}
