@@ -37,7 +37,7 @@ static void give_up(struct nb_answer *answer, int code, const char *why)
 }
 
 /* Returns the socket on which the reply will come. */
-static int send_request(const char *name, const struct nb_request *request)
+static int send_request(const char *name, const struct nb_request *request, struct nb_error *death)
 {
 	NB_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -51,10 +51,13 @@ static int send_request(const char *name, const struct nb_request *request)
 		return nb_take_fd(&fd);
 	code = -errno;
 	if (code == -ECONNREFUSED && !strcmp(name, DAEMON)) {
-		nb_log("the daemon has died; within 5s of that, every call is let through");
+		nb_error_set(death,
+			     "the daemon has died; from 5s later, every call is let through");
 	} else if (code == -ECONNREFUSED) {
 		/* The next daemon replaces a dead one's socket, but nothing follows a `run`. */
-		nb_log("%s has died; its command is no longer protected", name);
+		if (!*death->text)
+			nb_error_set(death, "%s has died; its command is no longer protected",
+				     name);
 		unlink(address.sun_path);
 	}
 	return code;
@@ -129,7 +132,7 @@ static void collect(struct nb_answers *answers, struct pollfd *polls, int patien
 static void ask(const char *name, const struct nb_request *request, struct nb_answers *answers,
 		struct pollfd *polls)
 {
-	int fd = send_request(name, request);
+	int fd = send_request(name, request, &answers->death);
 	struct nb_answer *answer;
 
 	if (fd == -ECONNREFUSED || fd == -ENOENT)
@@ -187,6 +190,8 @@ int nb_client_gather(struct nb_answers *answers)
 
 	if (nb_client_ask(&(struct nb_request){ .verb = NB_ASK_REPORT }, answers, &error))
 		return nb_command_failed(&error);
+	if (*answers->death.text)
+		nb_log("%s", answers->death.text);
 	if (!answers->count) {
 		nb_log("nothing is running: no daemon and no `netbreaker run`");
 		return NB_EXIT_NOT_RUNNING;

@@ -14,11 +14,12 @@ struct nb_answer {
 struct nb_answers {
 	struct nb_answer *items; /* the daemon's first */
 	size_t count; /* 0: nothing is running */
+	struct nb_error death; /* says so if one was found dead; otherwise empty */
 };
 
 /*
  * Asks all at once, so that one that hangs does not hide the others; a reload goes to the daemon
- * alone. One that has died is logged and left out. Fails only if nobody can be asked: not root.
+ * alone. One that has died is left out. Fails only if nobody can be asked: not root.
  */
 int nb_client_ask(const struct nb_request *request, struct nb_answers *answers,
 		  struct nb_error *error);

@@ -16,7 +16,8 @@ static int reload(int argc, char **argv)
 	if (nb_client_ask(&request, &answers, &error))
 		return nb_command_failed(&error);
 	if (!answers.count) {
-		nb_log("the daemon is not running");
+		nb_log("%s",
+		       *answers.death.text ? answers.death.text : "the daemon is not running");
 		return NB_EXIT_NOT_RUNNING;
 	}
 	if (answers.items[0].reply.code) {

@@ -1,46 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The control socket: root's alone, and bounded in clients, bytes and time. */
-#include <event2/listener.h>
-#include <sys/queue.h>
+/* The control socket, which is root's alone. */
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "daemon/exchange.h"
 #include "daemon/service.h"
 #include "daemon/wire.h"
-
-/* Each may hold a report. The oldest makes way, so that stalled ones cannot lock root out. */
-#define MAX_CLIENTS 32
-#define CLIENT_SECONDS 10
-
-struct client {
-	TAILQ_ENTRY(client) link;
-	struct nb_control_server *server;
-	int fd;
-	struct event *ready;
-	struct event *deadline;
-	struct nb_request request;
-	size_t received;
-	struct evbuffer *reply;
-};
 
 struct nb_control_server {
 	struct nb_service service;
 	struct sockaddr_un address;
-	struct evconnlistener *listener;
-	TAILQ_HEAD(, client) clients;
-	unsigned int client_count;
+	struct nb_exchange *exchange;
 };
-
-static void drop(struct client *client)
-{
-	TAILQ_REMOVE(&client->server->clients, client, link);
-	client->server->client_count--;
-	event_free(client->ready);
-	event_free(client->deadline);
-	evbuffer_free(client->reply);
-	close(client->fd);
-	free(client);
-}
 
 static int serve(const struct nb_service *service, const struct nb_request *request,
 		 struct nb_reply *reply)
@@ -63,55 +35,19 @@ static int serve(const struct nb_service *service, const struct nb_request *requ
 	}
 }
 
-static void on_writable(int fd, short what, void *context)
+void nb_control_answer(void *service, const char *bytes, size_t size, struct evbuffer *out)
 {
-	struct client *client = context;
-	struct evbuffer_iovec part;
-	ssize_t sent;
-
-	/* Not evbuffer_write(): it raises SIGPIPE, which `run` leaves as its command needs it. */
-	evbuffer_peek(client->reply, -1, NULL, &part, 1);
-	sent = send(fd, part.iov_base, part.iov_len, MSG_NOSIGNAL);
-	if (sent > 0)
-		evbuffer_drain(client->reply, sent);
-	if (!evbuffer_get_length(client->reply) || (sent < 0 && errno != EAGAIN))
-		drop(client);
-}
-
-/* Another release's request may be shorter than ours, so its stamp alone earns the reply. */
-static bool request_is_in(const struct client *client)
-{
-	return client->received == sizeof(client->request) ||
-	       (client->received >= sizeof(client->request.stamp) &&
-		client->request.stamp != nb_wire_stamp());
-}
-
-static void on_readable(int fd, short what, void *context)
-{
-	struct client *client = context;
+	struct nb_request request = {};
 	struct nb_reply reply = {};
-	ssize_t got = read(fd, (char *)&client->request + client->received,
-			   sizeof(client->request) - client->received);
 
-	if (got <= 0) {
-		if (!got || errno != EAGAIN)
-			drop(client);
+	memcpy(&request, bytes, NB_MIN(size, sizeof(request)));
+	/* Another release's request may be shorter than ours, so its stamp alone earns the reply.
+	 */
+	if (size < sizeof(request.stamp) ||
+	    (size < sizeof(request) && request.stamp == nb_wire_stamp()))
 		return;
-	}
-	client->received += got;
-	if (!request_is_in(client))
-		return;
-	reply.code = serve(&client->server->service, &client->request, &reply);
-	nb_reply_encode(&reply, client->reply);
-	event_del(client->ready);
-	event_assign(client->ready, event_get_base(client->ready), fd, EV_WRITE | EV_PERSIST,
-		     on_writable, client);
-	event_add(client->ready, NULL);
-}
-
-static void on_deadline(int fd, short what, void *client)
-{
-	drop(client);
+	reply.code = serve(service, &request, &reply);
+	nb_reply_encode(&reply, out);
 }
 
 static bool peer_is_root(int fd)
@@ -120,31 +56,6 @@ static bool peer_is_root(int fd)
 	socklen_t size = sizeof(peer);
 
 	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == 0;
-}
-
-static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *address, int size,
-		      void *context)
-{
-	struct event_base *base = evconnlistener_get_base(listener);
-	struct nb_control_server *server = context;
-	struct client *client;
-
-	if (!peer_is_root(fd)) {
-		close(fd);
-		return;
-	}
-	if (server->client_count == MAX_CLIENTS)
-		drop(TAILQ_FIRST(&server->clients));
-	client = nb_alloc(1, sizeof(*client));
-	client->server = server;
-	client->fd = fd;
-	client->reply = evbuffer_new();
-	client->ready = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, client);
-	client->deadline = evtimer_new(base, on_deadline, client);
-	TAILQ_INSERT_TAIL(&server->clients, client, link);
-	server->client_count++;
-	event_add(client->ready, NULL);
-	evtimer_add(client->deadline, &(struct timeval){ .tv_sec = CLIENT_SECONDS });
 }
 
 static bool is_served(const struct sockaddr_un *address)
@@ -188,9 +99,10 @@ int nb_control_server_new(struct event_base *base, const char *name,
 	*server = nb_alloc(1, sizeof(**server));
 	(*server)->service = *service;
 	(*server)->address = address;
-	TAILQ_INIT(&(*server)->clients);
-	(*server)->listener = evconnlistener_new(
-		base, on_accept, *server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	(*server)->exchange =
+		nb_exchange_new(base, fd,
+				&(struct nb_exchange_hooks){ peer_is_root, nb_control_answer,
+							     &(*server)->service });
 	return 0;
 }
 
@@ -199,10 +111,6 @@ void nb_control_server_free(struct nb_control_server *server)
 	if (!server)
 		return;
 	unlink(server->address.sun_path);
-	evconnlistener_free(server->listener);
-	for (struct client *next, *client = TAILQ_FIRST(&server->clients); client; client = next) {
-		next = TAILQ_NEXT(client, link);
-		drop(client);
-	}
+	nb_exchange_free(server->exchange);
 	free(server);
 }

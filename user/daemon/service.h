@@ -2,6 +2,7 @@
 /* What the control socket and the metrics endpoint may ask of a daemon or a `run`. */
 #pragma once
 
+#include <event2/buffer.h>
 #include <event2/event.h>
 
 #include "daemon/report.h"
@@ -23,6 +24,8 @@ int nb_control_server_new(struct event_base *base, const char *name,
 			  const struct nb_service *service, struct nb_control_server **server,
 			  struct nb_error *error);
 void nb_control_server_free(struct nb_control_server *server);
+/* What it does with a client's bytes, as an nb_exchange_hooks.answer for a struct nb_service. */
+void nb_control_answer(void *service, const char *bytes, size_t size, struct evbuffer *out);
 
 /* Serves /metrics on ADDR:PORT. */
 struct nb_metrics_server;

@@ -2,6 +2,8 @@
 /* Encodes replies, and checks all that arrives over a control socket. */
 #include "daemon/wire.h"
 
+#include "daemon/exchange.h"
+
 /* The arrays of a report, in the order in which they follow the head. */
 #define TABLES(X)                    \
 	X(workloads, workload_count) \
@@ -95,17 +97,6 @@ static bool circuits_row_is_valid(const struct nb_report *report, size_t i)
 	       IS_BOOL(row->is_standby) && IS_BOOL(row->capped) && IS_BOOL(row->throttled);
 }
 
-static void free_rows(const void *data, size_t size, void *rows)
-{
-	free(rows);
-}
-
-static void hand_over(struct evbuffer *out, void *rows, size_t size)
-{
-	if (!size || evbuffer_add_reference(out, rows, size, free_rows, rows))
-		free(rows);
-}
-
 void nb_reply_encode(struct nb_reply *reply, struct evbuffer *out)
 {
 	struct nb_report *report = &reply->report;
@@ -119,7 +110,8 @@ void nb_reply_encode(struct nb_reply *reply, struct evbuffer *out)
 #define PUT_COUNT(rows, count) head.count = report->count;
 	TABLES(PUT_COUNT)
 	evbuffer_add(out, &head, sizeof(head));
-#define PUT_ROWS(rows, count) hand_over(out, report->rows, report->count * sizeof(*report->rows));
+#define PUT_ROWS(rows, count) \
+	nb_exchange_hand_over(out, report->rows, report->count * sizeof(*report->rows));
 	TABLES(PUT_ROWS)
 	*report = (struct nb_report){};
 }
