@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "base/text.h"
 #include "breaker/breaker.h"
 #include "circuit.h"
 
@@ -16,6 +17,13 @@ struct nb_destination {
 	struct nb_endpoint endpoint; /* port 0: every port */
 	uint8_t prefix_len; /* of the 128-bit form: 10.0.0.0/8 has 104 */
 	char *host; /* lower case */
+};
+
+struct nb_fallback_settings {
+	enum nb_fallback kind;
+	struct nb_destination standby;
+	uint16_t status;
+	char *body; /* of the responder; may be empty */
 };
 
 /* The rule keys. A duration, limit or share of 0 is off. */
@@ -39,12 +47,7 @@ struct nb_settings {
 	uint32_t burst;
 	uint32_t retry_budget_ppm;
 	uint64_t ramp_ns;
-	struct {
-		enum nb_fallback kind;
-		struct nb_destination standby;
-		uint16_t status;
-		char *body;
-	} fallback;
+	struct nb_fallback_settings fallback;
 	char *runbook; /* or NULL */
 	bool inspect_tls;
 };
@@ -83,6 +86,8 @@ struct nb_policy {
 	struct nb_limits limits;
 	struct nb_workload *workloads;
 	size_t workload_count;
+	char **texts; /* every string above, which rules may share */
+	size_t text_count;
 };
 
 struct nb_policy_source {
@@ -90,13 +95,17 @@ struct nb_policy_source {
 	const char *const *sets; /* KEY=VALUE; these win over the file */
 	size_t set_count;
 	const char *command; /* for `run`: names the only workload, whose pattern is left NULL */
+	bool either_kind; /* for `check`: a file with no `workloads` may be one for `run` */
 	bool must_be_protected; /* refuse a file that anyone but root can write or replace */
 };
 
 /* On failure `error` holds FILE:LINE:COLUMN: cause. */
 int nb_policy_load(const struct nb_policy_source *source, struct nb_policy **policy,
 		   struct nb_error *error);
-void nb_policy_free(struct nb_policy *policy);
+/* The same, with `text` for the file's contents. A NUL follows its `size` bytes. */
+int nb_policy_parse(const struct nb_policy_source *source, const char *text, size_t size,
+		    struct nb_policy **policy, struct nb_error *error);
+void nb_policy_free(struct nb_policy *policy); /* takes NULL too */
 
 /* Prints YAML that loads back as the same policy. */
 void nb_policy_print(const struct nb_policy *policy, FILE *out);
@@ -106,3 +115,6 @@ int nb_destination_parse(const char *text, struct nb_destination *destination,
 			 struct nb_error *error);
 int nb_duration_parse(const char *text, uint64_t *ns, struct nb_error *error);
 int nb_share_parse(const char *text, uint32_t *ppm, struct nb_error *error);
+struct nb_long_text nb_destination_text(const struct nb_destination *to);
+/* Whether it is one address with one port. */
+bool nb_destination_is_endpoint(const struct nb_destination *to);
