@@ -187,8 +187,8 @@ static void visit_children(struct nb_follower *follower, struct node *node, int 
 			retry_later(follower, node->cgroup.path, errno);
 		return;
 	}
-	LIST_FOREACH(child, &node->children, siblings)
-	child->unseen = true;
+	for (child = LIST_FIRST(&node->children); child; child = LIST_NEXT(child, siblings))
+		child->unseen = true;
 	for (int i = 0; i < count; i++) {
 		const char *name = entries[i]->d_name;
 
@@ -341,8 +341,8 @@ static void tally_below(struct nb_follower *follower, const struct node *node)
 			tally->owns |= i == 0;
 		}
 	}
-	LIST_FOREACH(child, &node->children, siblings)
-	tally_below(follower, child);
+	for (child = LIST_FIRST(&node->children); child; child = LIST_NEXT(child, siblings))
+		tally_below(follower, child);
 }
 
 const char *nb_follower_problem(struct nb_follower *follower, uint64_t workload_id)

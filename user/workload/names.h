@@ -12,6 +12,12 @@ struct nb_name {
 	const char *host;
 	const union nb_addr *addrs; /* over all of the workload's cgroups; sorted */
 	size_t addr_count;
+	/*
+	 * The last good answer to our own look-ups; sorted. Send connections only to these: the
+	 * others are old, or overheard and so easily forged.
+	 */
+	const union nb_addr *current;
+	size_t current_count;
 	const char *problem; /* why the latest look-up failed, or NULL */
 };
 
