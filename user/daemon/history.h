@@ -2,6 +2,8 @@
 /* The bounded record of transitions and operators' actions that `events` prints. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/text.h"
 #include "daemon/overrides.h"
 
@@ -25,3 +27,7 @@ char *nb_transition_text(const struct nb_transition *transition);
 void nb_history_transition(const struct nb_transition *transition);
 /* `action` is force, reset, expire, off, on, reload or reload_failed. The others may be NULL. */
 void nb_history_action(const char *action, const char *target, const char *who, const char *detail);
+
+/* A record of any version as a sentence, or as a line of JSON. Both are to be freed. */
+char *nb_history_describe(const json_t *record);
+char *nb_history_encode(const json_t *record);

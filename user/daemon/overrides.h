@@ -4,6 +4,8 @@
 
 #include "policy/policy.h"
 
+#define NB_MAX_OVERRIDES 256
+
 /* A workload, one of its rules, or an address and port in every workload. */
 struct nb_target {
 	char workload[NB_NAME_SIZE]; /* "" for an address */
@@ -30,6 +32,10 @@ struct nb_target_text {
 	char text[2 * NB_NAME_SIZE];
 };
 
+extern const char *const nb_force_names[NB_FORCE_SHED + 1]; /* NULL for NB_UNFORCED */
+/* NB_UNFORCED if the word is none of those. */
+enum nb_force nb_force_parse(const char *word);
+
 int nb_target_parse(const char *text, struct nb_target *target, struct nb_error *error);
 struct nb_target_text nb_target_text(const struct nb_target *target);
 /* `endpoint` is NULL for a circuit that has no single address. */
@@ -41,7 +47,7 @@ int nb_overrides_load(struct nb_overrides *overrides, struct nb_error *error);
 int nb_overrides_save(const struct nb_overrides *overrides, struct nb_error *error);
 void nb_overrides_clear(struct nb_overrides *overrides);
 
-/* Replaces any override of the same target. Fails past a stated number of them. */
+/* Replaces any override of the same target. Fails past NB_MAX_OVERRIDES. */
 int nb_overrides_put(struct nb_overrides *overrides, const struct nb_override *override,
 		     struct nb_error *error);
 /* Removes those on the target or within it, and returns their number. */
