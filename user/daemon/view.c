@@ -122,7 +122,7 @@ bool nb_view_is_forced_open(const struct nb_view *view)
 	return view->override && view->override->force == NB_FORCE_OPEN;
 }
 
-static uint64_t since(uint64_t then, uint64_t now)
+uint64_t nb_elapsed_ns(uint64_t then, uint64_t now)
 {
 	return now > then ? now - then : 0;
 }
@@ -132,10 +132,10 @@ uint64_t nb_view_open_ns(const struct nb_view *view)
 	const struct nb_health *health = &view->report->health;
 
 	if (nb_view_is_forced_open(view))
-		return since(view->override->since_wall_ns, health->wall_ns);
+		return nb_elapsed_ns(view->override->since_wall_ns, health->wall_ns);
 	if (view->row->state == NB_CLOSED)
 		return 0;
-	return since(view->row->memory.tripped_ns, health->now_ns);
+	return nb_elapsed_ns(view->row->memory.tripped_ns, health->now_ns);
 }
 
 bool nb_view_sees_status(const struct nb_view *view)

@@ -55,6 +55,8 @@ uint64_t nb_view_open_ns(const struct nb_view *view);
 /* Whether the status of every answer can be read, so that a success means a good answer. */
 bool nb_view_sees_status(const struct nb_view *view);
 
+/* 0 if `now` is the earlier. */
+uint64_t nb_elapsed_ns(uint64_t then, uint64_t now);
 bool nb_health_holds_lease(const struct nb_health *health);
 /* A time on the decision clock as time since 1970. */
 uint64_t nb_health_wall_ns(const struct nb_health *health, uint64_t ns);
