@@ -188,16 +188,21 @@ int nb_client_gather(struct nb_answers *answers)
 	struct nb_error error;
 	int status = 0;
 
-	if (nb_client_ask(&(struct nb_request){ .verb = NB_ASK_REPORT }, answers, &error))
-		return nb_command_failed(&error);
+	if (nb_client_ask(&(struct nb_request){ .verb = NB_ASK_REPORT }, answers, &error)) {
+		nb_log("%s", error.text);
+		return NB_EXIT_FAILURE;
+	}
 	if (*answers->death.text)
 		nb_log("%s", answers->death.text);
 	if (!answers->count) {
 		nb_log("nothing is running: no daemon and no `netbreaker run`");
 		return NB_EXIT_NOT_RUNNING;
 	}
-	for (size_t i = 0; i < answers->count; i++)
-		if (answers->items[i].reply.code)
-			status = nb_command_failed(&answers->items[i].reply.error);
+	for (size_t i = 0; i < answers->count; i++) {
+		if (answers->items[i].reply.code) {
+			nb_log("%s", answers->items[i].reply.error.text);
+			status = NB_EXIT_FAILURE;
+		}
+	}
 	return status;
 }

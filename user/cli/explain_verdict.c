@@ -40,15 +40,22 @@ static void find_circuits(const struct nb_question *question, const struct nb_an
 	nb_views_sort_worst_first(views);
 }
 
-static void print_verdict(const struct nb_question *question, const struct nb_answers *answers,
-			  const struct nb_views *views, FILE *out)
+static struct nb_phrase silent_phrase(const struct nb_answers *answers)
 {
-	struct nb_phrase silent = { "" };
-	uint64_t rejected = 0;
+	struct nb_phrase out = { "" };
 
 	for (size_t i = 0; i < answers->count; i++)
 		if (answers->items[i].reply.code)
-			nb_phrase_add(&silent, ", ", "%s", answers->items[i].name);
+			nb_phrase_add(&out, ", ", "%s", answers->items[i].name);
+	return out;
+}
+
+static void print_verdict(const struct nb_question *question, const struct nb_answers *answers,
+			  const struct nb_views *views, FILE *out)
+{
+	struct nb_phrase silent = silent_phrase(answers);
+	uint64_t rejected = 0;
+
 	for (size_t i = 0; i < views->count; i++)
 		rejected += views->items[i].rejected;
 	if (*silent.text)
@@ -139,7 +146,7 @@ void nb_explain_print(const struct nb_question *question, const struct nb_answer
 			nb_explain_circuit(&views.items[i], exact, out);
 		}
 	}
-	if (!views.count)
+	if (!views.count && !*silent_phrase(answers).text)
 		print_absence(question, answers, out);
 	if (views.count > shown)
 		nb_print_line(out, "... and %s; `netbreaker status --all` lists them",
