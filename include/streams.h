@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What the kernel tells the daemon of an HTTP/2 connection.
+ *
+ * The kernel sees that a stream is answered, and claims its call there and then, so that slots and
+ * bulkheads are free at once. Only the daemon can read the answer, so the claimed call travels
+ * with the header block, and the daemon counts it.
+ */
+#pragma once
+
+#include "call.h"
+#include "http2.h"
+
+enum nb_stream_news {
+	NB_STREAM_PIECE = 1 << 0, /* `size` bytes of a header block follow */
+	NB_STREAM_BLOCK_ENDS = 1 << 1,
+	NB_STREAM_ENDS = 1 << 2,
+	NB_STREAM_ALL_END = 1 << 3, /* the connection is closed, or no longer followed */
+};
+
+struct nb_stream_event {
+	enum nb_event_type type;
+	__u8 news; /* enum nb_stream_news */
+	__u16 size;
+	__u32 pieces; /* how many came before: a decoder that missed one is of no use */
+	__u32 slot; /* the connection's */
+	__u32 stream; /* 0 for a block that answers no call, but still changes the decoder */
+	__u64 cookie;
+	/*
+	 * `now_ns` and `circuit` are always set. `reason` applies if the stream ends with no
+	 * status. The rest is set, and `call` is not 0, where this block is the first answer to a
+	 * call.
+	 */
+	struct nb_ending ending;
+	__u8 block[];
+};
+NB_ASSERT_SIZE(struct nb_stream_event, 64);
