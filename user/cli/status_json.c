@@ -143,8 +143,6 @@ static void put_names(struct nb_json *json, const struct nb_answer *answer)
 	}
 }
 
-static const char *const force_words[] = { NULL, "open", "closed", "shed" };
-
 static void put_overrides(struct nb_json *json, const struct nb_answer *answer)
 {
 	for (size_t i = 0; i < answer->reply.report.override_count; i++) {
@@ -152,7 +150,7 @@ static void put_overrides(struct nb_json *json, const struct nb_answer *answer)
 
 		open_row(json, answer);
 		nb_json_text(json, "target", nb_target_text(&row->target).text);
-		nb_json_text(json, "force", force_words[row->force]);
+		nb_json_text(json, "force", nb_force_names[row->force]);
 		nb_json_count(json, "shed_ppm", row->shed_ppm);
 		put_wall_time(json, "since", row->since_wall_ns);
 		put_wall_time(json, "until", row->until_wall_ns);
@@ -227,7 +225,7 @@ static void put_caveats(struct nb_json *json, const struct nb_view *view)
 	nb_json_flag(json, "throttled", row->throttled);
 	nb_json_flag(json, "mostly_cancelled", view->mostly_cancelled);
 	nb_json_count(json, "shed_ppm", row->shed_ppm);
-	nb_json_text(json, "forced", view->override ? force_words[view->override->force] : NULL);
+	nb_json_text(json, "forced", view->override ? nb_force_names[view->override->force] : NULL);
 }
 
 static void put_load(struct nb_json *json, const struct nb_view *view)
