@@ -14,3 +14,5 @@ e2e: all ## run the end-to-end tests, as root (PYTEST_ARGS='-k pool -n 4')
 $(E2E_PROGRAMS): %: %.o
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(NB_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(NB_LDLIBS) $(E2E_LDLIBS)
+
+$(BUILD)/tests/e2e/helpers/uring_get: E2E_LDLIBS := -luring

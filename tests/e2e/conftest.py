@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "stories")
 
 from harness import cgroups, namespaces, scaled  # noqa: E402
 from harness.lab import Lab  # noqa: E402

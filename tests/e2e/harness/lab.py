@@ -118,7 +118,17 @@ class Lab(product.Status, contextlib.ExitStack):
     # Faults. Each returns a Filter.
 
     def _filter(self, to, verdict, syn_only):
-        return Filter(getattr(to, "host", self.local), to, verdict, syn_only)
+        match = f"{'ip6' if ':' in to.ip else 'ip'} daddr {to.ip} tcp dport {to.port}"
+        if syn_only:
+            match += " tcp flags & (syn | ack) == syn"
+        return Filter(getattr(to, "host", self.local), match, verdict)
+
+    def drop_matching(self, match, host=None):
+        return Filter(host or self.local, match, "drop")
+
+    def refuse(self, to):
+        """Resets new connections, and leaves the established ones alone."""
+        return self._filter(to, "reject with tcp reset", syn_only=True)
 
     def drop(self, to, syn_only=False):
         return self._filter(to, "drop", syn_only)

@@ -75,6 +75,7 @@ def private():
         _call("unshare", CLONE_NEWNS)
         mount("none", "/", flags=MS_REC | MS_PRIVATE)
         mount("tmpfs", "/run", "mode=755")
+        mount("tmpfs", "/dev/shm")
         mount("bpf", "/sys/fs/bpf", "mode=700")
         _overlay(Path("/etc"))
         _overlay(Path("/var/lib"))

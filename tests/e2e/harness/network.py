@@ -4,7 +4,6 @@
 import itertools
 import json
 import os
-import socket
 import subprocess
 
 from . import namespaces
@@ -64,19 +63,17 @@ class Host:
 
 
 class Filter:
-    """One nftables rule on the packets that arrive for `to`, until remove() or the end of `with`.
+    """One nftables rule on the packets that arrive at a host, until remove() or the end of `with`.
     It acts on arrival because a drop on the way out is an error that the sender sees."""
 
-    def __init__(self, host, to, verdict, syn_only):
+    def __init__(self, host, match, verdict):
         self._host, self._table = host, f"filter{next(_serial)}"
-        version = "ip6" if to.family == socket.AF_INET6 else "ip"
-        flags = "tcp flags & (syn | ack) == syn" if syn_only else ""
         host.configure("nft", "-f", "-", input=f"""
             table inet {self._table} {{
                 counter seen {{}}
                 chain arriving {{
                     type filter hook input priority {0 if verdict else -1}
-                    {version} daddr {to.ip} tcp dport {to.port} {flags} counter name seen {verdict}
+                    {match} counter name seen {verdict}
                 }}
             }}
         """)
