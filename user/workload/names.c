@@ -1,22 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Gathers what is looked up, overheard and recalled into one set of addresses for each name. */
+/* Which hosts each workload names, and which cgroups it has to resolve them in. */
 #include "workload/names.h"
 
 #include <search.h>
 
+#include "workload/name.h"
 #include "workload/patrol.h"
-#include "workload/resolver.h"
-#include "workload/timer.h"
-
-#define MAX_OVERHEARD_TTL_S 3600
-
-struct name {
-	struct nb_name shown;
-	struct workload *workload;
-	struct nb_addresses addresses;
-	struct event *review;
-	bool stale; /* some look-up has news */
-};
 
 /* One of a workload's cgroups. */
 struct site {
@@ -30,9 +19,8 @@ struct site {
 
 /* Lasts while it has names or cgroups: a reload may give names to one that had none. */
 struct workload {
-	uint64_t id;
+	struct nb_name_owner owner;
 	struct nb_names *names;
-	struct nb_resolver resolver; /* each host's context is its struct name */
 	bool in_policy;
 	LIST_HEAD(, site) sites;
 	LIST_ENTRY(workload) link;
@@ -67,60 +55,6 @@ static void insert_id(void **tree, void *item)
 		abort();
 }
 
-static bool is_in_use(void *context, const union nb_addr *addr)
-{
-	const struct workload *workload = context;
-	const struct nb_names_hooks *hooks = &workload->names->hooks;
-
-	return hooks->in_use(hooks->context, workload->id, addr);
-}
-
-static void gather(struct name *name)
-{
-	const struct nb_resolver *resolver = &name->workload->resolver;
-	ptrdiff_t index = nb_resolver_find(resolver, name->shown.host) - resolver->hosts;
-	struct nb_address_list answer = { 0 };
-	const struct nb_vantage *vantage;
-
-	name->shown.problem = NULL;
-	for (vantage = LIST_FIRST(&resolver->vantages); vantage;
-	     vantage = LIST_NEXT(vantage, link)) {
-		const struct nb_lookup *lookup = &vantage->lookups[index];
-
-		for (size_t family = 0; family < NB_COUNT(lookup->families); family++)
-			for (size_t i = 0; i < lookup->families[family].addrs.count; i++)
-				nb_address_list_add(&answer,
-						    &lookup->families[family].addrs.items[i]);
-		if (lookup->problem)
-			name->shown.problem = lookup->problem;
-	}
-	nb_addresses_answer(&name->addresses, &answer, nb_now_ns());
-}
-
-static void on_review(evutil_socket_t fd, short what, void *context)
-{
-	struct name *name = context;
-	uint64_t now_ns = nb_now_ns(), next_ns;
-
-	if (name->stale)
-		gather(name);
-	name->stale = false;
-	next_ns = nb_addresses_expire(&name->addresses, now_ns);
-	if (next_ns != UINT64_MAX)
-		nb_timer_set(name->review, next_ns - now_ns);
-	if (name->addresses.changed)
-		event_active(name->workload->names->announce, EV_TIMEOUT, 0);
-	name->addresses.changed = false;
-}
-
-static void on_news(void *context)
-{
-	struct name *name = context;
-
-	name->stale = true;
-	event_active(name->review, EV_TIMEOUT, 0);
-}
-
 static void on_announce(evutil_socket_t fd, short what, void *context)
 {
 	const struct nb_names *names = context;
@@ -128,38 +62,16 @@ static void on_announce(evutil_socket_t fd, short what, void *context)
 	names->hooks.changed(names->hooks.context);
 }
 
-static struct nb_host new_host(struct workload *workload, const char *text)
-{
-	struct name *name = nb_alloc(1, sizeof(*name));
-	struct nb_host host = { .name = nb_strdup(text), .context = name };
-
-	name->shown = (struct nb_name){ .workload_id = workload->id, .host = host.name };
-	name->workload = workload;
-	name->addresses = (struct nb_addresses){ .in_use = is_in_use, .context = workload };
-	name->review = evtimer_new(workload->resolver.base, on_review, name);
-	return host;
-}
-
-static void free_host(const struct nb_host *host)
-{
-	struct name *name = host->context;
-
-	nb_addresses_clear(&name->addresses);
-	event_free(name->review);
-	free(name);
-	free(host->name);
-}
-
 static bool look_at_site(void *context)
 {
 	struct site *site = context;
 
-	return nb_resolver_survey(&site->workload->resolver, site->path, &site->vantages);
+	return nb_resolver_survey(&site->workload->owner.resolver, site->path, &site->vantages);
 }
 
 static void start_site(struct site *site)
 {
-	if (site->workload->resolver.host_count)
+	if (site->workload->owner.resolver.host_count)
 		site->beat = nb_patrol_add(&site->workload->names->patrol, site->path, site);
 }
 
@@ -183,7 +95,7 @@ static bool has_hosts(const struct nb_resolver *resolver, const struct nb_host *
 /* `wanted` is sorted, has no repeats, and holds only borrowed names. */
 static void set_hosts(struct workload *workload, const struct nb_host *wanted, size_t count)
 {
-	struct nb_resolver *resolver = &workload->resolver;
+	struct nb_resolver *resolver = &workload->owner.resolver;
 	struct nb_host *hosts;
 	struct site *site;
 
@@ -195,13 +107,13 @@ static void set_hosts(struct workload *workload, const struct nb_host *wanted, s
 	for (size_t i = 0; i < count; i++) {
 		struct nb_host *known = nb_resolver_find(resolver, wanted[i].name);
 
-		hosts[i] = known ? *known : new_host(workload, wanted[i].name);
+		hosts[i] = known ? *known : nb_name_new(&workload->owner, wanted[i].name);
 		if (known)
 			known->context = NULL;
 	}
 	for (size_t i = 0; i < resolver->host_count; i++)
 		if (resolver->hosts[i].context)
-			free_host(&resolver->hosts[i]);
+			nb_name_free(&resolver->hosts[i]);
 	free(resolver->hosts);
 	resolver->hosts = hosts;
 	resolver->host_count = count;
@@ -216,9 +128,13 @@ static struct workload *get_workload(struct nb_names *names, uint64_t id)
 	if (workload)
 		return workload;
 	workload = nb_alloc(1, sizeof(*workload));
-	workload->id = id;
 	workload->names = names;
-	workload->resolver = (struct nb_resolver){ .base = names->patrol.base, .changed = on_news };
+	workload->owner = (struct nb_name_owner){
+		.workload_id = id,
+		.resolver = { .base = names->patrol.base, .changed = nb_name_notify },
+		.hooks = &names->hooks,
+		.announce = names->announce,
+	};
 	LIST_INSERT_HEAD(&names->workloads, workload, link);
 	insert_id(&names->workloads_by_id, workload);
 	return workload;
@@ -226,7 +142,7 @@ static struct workload *get_workload(struct nb_names *names, uint64_t id)
 
 static void put_workload(struct workload *workload)
 {
-	if (workload->resolver.host_count || !LIST_EMPTY(&workload->sites))
+	if (workload->owner.resolver.host_count || !LIST_EMPTY(&workload->sites))
 		return;
 	tdelete(workload, &workload->names->workloads_by_id, compare_ids);
 	LIST_REMOVE(workload, link);
@@ -324,17 +240,6 @@ void nb_names_free(struct nb_names *names)
 	free(names);
 }
 
-static void learn(struct name *name, const union nb_addr *addrs, size_t count, uint64_t ttl_s)
-{
-	uint64_t now_ns = nb_now_ns();
-
-	for (size_t i = 0; i < count; i++)
-		nb_addresses_learn(&name->addresses, &addrs[i],
-				   now_ns + ttl_s * NB_SECOND + NB_LINGER_NS, now_ns);
-	if (name->addresses.changed)
-		event_active(name->review, EV_TIMEOUT, 0);
-}
-
 void nb_names_overhear(struct nb_names *names, uint64_t workload_id, const void *message,
 		       size_t size)
 {
@@ -342,37 +247,36 @@ void nb_names_overhear(struct nb_names *names, uint64_t workload_id, const void 
 	char stem[NB_DOMAIN_SIZE];
 	struct nb_answer answer;
 
-	if (!workload || !workload->resolver.host_count || !nb_answer_parse(message, size, &answer))
+	if (!workload || !workload->owner.resolver.host_count ||
+	    !nb_answer_parse(message, size, &answer))
 		return;
-	if (answer.ttl_s > MAX_OVERHEARD_TTL_S)
-		answer.ttl_s = MAX_OVERHEARD_TTL_S;
 	/* The question is a host, or a host followed by a search domain. */
 	NB_COPY(stem, answer.question);
 	for (char *end = strchr(stem, '\0'); end; end = strrchr(stem, '.')) {
 		const struct nb_host *host;
 
 		*end = '\0';
-		host = nb_resolver_find(&workload->resolver, stem);
-		if (host && nb_resolver_covers(&workload->resolver, host, answer.question))
-			learn(host->context, answer.addrs, answer.count, answer.ttl_s);
+		host = nb_resolver_find(&workload->owner.resolver, stem);
+		if (host && nb_resolver_covers(&workload->owner.resolver, host, answer.question))
+			nb_name_learn(host, answer.addrs, answer.count, answer.ttl_s);
 	}
 }
 
-static struct name *find_name(struct nb_names *names, uint64_t workload_id, const char *text)
+static const struct nb_host *find_host(struct nb_names *names, uint64_t workload_id,
+				       const char *text)
 {
 	const struct workload *workload = find_id(&names->workloads_by_id, workload_id);
-	const struct nb_host *host = workload ? nb_resolver_find(&workload->resolver, text) : NULL;
 
-	return host ? host->context : NULL;
+	return workload ? nb_resolver_find(&workload->owner.resolver, text) : NULL;
 }
 
 void nb_names_recall(struct nb_names *names, uint64_t workload_id, const char *host,
 		     const union nb_addr *addr)
 {
-	struct name *name = find_name(names, workload_id, host);
+	const struct nb_host *found = find_host(names, workload_id, host);
 
-	if (name)
-		learn(name, addr, 1, 0);
+	if (found)
+		nb_name_learn(found, addr, 1, 0);
 }
 
 static bool is_settled(const struct workload *workload)
@@ -382,10 +286,10 @@ static bool is_settled(const struct workload *workload)
 	for (site = LIST_FIRST(&workload->sites); site; site = LIST_NEXT(site, link))
 		if (site->beat && !site->vantages.count)
 			return false;
-	for (size_t i = 0; i < workload->resolver.host_count; i++)
-		if (((const struct name *)workload->resolver.hosts[i].context)->stale)
+	for (size_t i = 0; i < workload->owner.resolver.host_count; i++)
+		if (nb_name_is_stale(&workload->owner.resolver.hosts[i]))
 			return false;
-	return nb_resolver_settled(&workload->resolver);
+	return nb_resolver_settled(&workload->owner.resolver);
 }
 
 bool nb_names_settled(const struct nb_names *names)
@@ -401,13 +305,7 @@ bool nb_names_settled(const struct nb_names *names)
 
 const struct nb_name *nb_names_find(struct nb_names *names, uint64_t workload_id, const char *host)
 {
-	struct name *name = find_name(names, workload_id, host);
+	const struct nb_host *found = find_host(names, workload_id, host);
 
-	if (!name)
-		return NULL;
-	name->shown.addrs = name->addresses.all.items;
-	name->shown.addr_count = name->addresses.all.count;
-	name->shown.current = name->addresses.current.items;
-	name->shown.current_count = name->addresses.current.count;
-	return &name->shown;
+	return found ? nb_name_show(found) : NULL;
 }

@@ -14,12 +14,15 @@
 #define FIRST_PAUSE_NS (NB_SECOND / 100)
 #define LAST_PAUSE_NS (5 * NB_SECOND)
 #define PAUSE_PER_BEAT_NS (NB_SECOND / 50) /* so that many cgroups cost no more than a few */
+#define MAX_HURRIES 8 /* in LAST_PAUSE_NS: a workload that never stops changing cannot occupy us \
+		       */
 
 struct nb_beat {
 	struct nb_patrol *patrol;
 	void *context;
 	struct event *timer;
-	uint64_t pause_ns;
+	uint64_t pause_ns, counted_since_ns;
+	unsigned int hurries;
 	int watch; /* negative if there is none: the timer alone is slower, but enough */
 };
 
@@ -28,10 +31,25 @@ static int compare_watches(const void *a, const void *b)
 	return ((const struct nb_beat *)a)->watch - ((const struct nb_beat *)b)->watch;
 }
 
+static bool shorten_pause(struct nb_beat *beat)
+{
+	uint64_t now_ns = nb_now_ns();
+
+	if (now_ns - beat->counted_since_ns > LAST_PAUSE_NS) {
+		beat->counted_since_ns = now_ns;
+		beat->hurries = 0;
+	}
+	if (beat->hurries == MAX_HURRIES)
+		return false;
+	beat->hurries++;
+	beat->pause_ns = FIRST_PAUSE_NS;
+	return true;
+}
+
 static void hurry(struct nb_beat *beat)
 {
-	beat->pause_ns = FIRST_PAUSE_NS;
-	nb_timer_set(beat->timer, 0);
+	if (shorten_pause(beat))
+		nb_timer_set(beat->timer, 0);
 }
 
 static void on_due(evutil_socket_t fd, short what, void *context)
@@ -40,7 +58,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
 	uint64_t longest_ns = LAST_PAUSE_NS + beat->patrol->beat_count * PAUSE_PER_BEAT_NS;
 
 	if (beat->patrol->look(beat->context))
-		beat->pause_ns = FIRST_PAUSE_NS;
+		shorten_pause(beat);
 	nb_timer_set(beat->timer, beat->pause_ns);
 	beat->pause_ns += beat->pause_ns / 2;
 	if (beat->pause_ns > longest_ns)
