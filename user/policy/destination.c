@@ -125,15 +125,13 @@ static int parse_parts(const struct parts *parts, struct nb_destination *to, str
 int nb_destination_parse(const char *text, struct nb_destination *destination,
 			 struct nb_error *error)
 {
-	NB_AUTO_FREE char *copy = nb_strdup(text + strspn(text, " \t"));
+	NB_AUTO_FREE char *copy = nb_trimmed(text);
 	struct nb_error cause;
 	struct parts parts;
 
 	*destination = (struct nb_destination){ .kind = NB_TO_ANY };
 	if (strstr(text, "://"))
 		return nb_fail(error, -EINVAL, "'%.80s' is a URL; write HOST:PORT", text);
-	for (size_t end = strlen(copy); end && isspace((unsigned char)copy[end - 1]); end--)
-		copy[end - 1] = '\0';
 	for (char *at = copy; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
 	parts = split(copy);

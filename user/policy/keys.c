@@ -196,7 +196,7 @@ const struct nb_key nb_rule_keys[] = {
 	{ "runbook", FIELD(runbook), &nb_link_type, "off", OR_OFF },
 	{ "inspect_tls", FIELD(inspect_tls),
 	  CHOICE("false", { "true", true }, { "false", false }) },
-	{ NULL },
+	{},
 };
 _Static_assert(NB_COUNT(nb_rule_keys) <= NB_MAX_KEYS, "raise NB_MAX_KEYS");
 _Static_assert(offsetof(struct nb_breaker_config, min_calls) == sizeof(uint64_t) + sizeof(uint32_t),
@@ -212,5 +212,5 @@ const struct nb_key nb_limit_keys[] = {
 	LIMIT(connections, "65536", 1 << 22),
 	LIMIT(cgroups, "1024", 1 << 16),
 	LIMIT(routes, "65536", 1 << 22),
-	{ NULL },
+	{},
 };

@@ -8,7 +8,7 @@
 struct claim {
 	size_t scope;
 	const char *kind;
-	unsigned int line;
+	const struct nb_node *at;
 	char text[];
 };
 
@@ -29,7 +29,7 @@ int nb_loader_claim(struct nb_loader *loader, size_t scope, const char *kind, co
 	struct claim *fresh = nb_alloc(1, sizeof(*fresh) + size);
 	struct claim **found;
 
-	*fresh = (struct claim){ .scope = scope, .kind = kind, .line = at->line };
+	*fresh = (struct claim){ .scope = scope, .kind = kind, .at = at };
 	memcpy(fresh->text, text, size);
 	found = tsearch(fresh, &loader->claims, compare_claims);
 	if (!found)
@@ -37,10 +37,13 @@ int nb_loader_claim(struct nb_loader *loader, size_t scope, const char *kind, co
 	if (*found == fresh)
 		return 0;
 	free(fresh);
+	if (at->line && (*found)->at == at)
+		return nb_node_fail(at, loader->reader.error,
+				    "duplicate %s '%s': an alias repeats it", kind, text);
 	if (!at->line)
 		return nb_node_fail(at, loader->reader.error, "duplicate %s '%s'", kind, text);
 	return nb_node_fail(at, loader->reader.error, "duplicate %s '%s', first on line %u", kind,
-			    text, (*found)->line);
+			    text, (*found)->at->line);
 }
 
 int nb_read_name(struct nb_reader *reader, const struct nb_node *value, char **name)

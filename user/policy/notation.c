@@ -30,6 +30,16 @@ static const char *skip_spaces(const char *text)
 	return text;
 }
 
+char *nb_trimmed(const char *text)
+{
+	const char *start = skip_spaces(text);
+	const char *end = start;
+
+	for (const char *at = start; *at; at = skip_spaces(end))
+		end = at + 1;
+	return nb_format("%.*s", (int)(end - start), start);
+}
+
 bool nb_take_word(const char **text, const char *word)
 {
 	const char *start = skip_spaces(*text);

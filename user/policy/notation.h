@@ -14,6 +14,9 @@ bool nb_take_word(const char **text, const char *word);
 bool nb_take_number(const char **text, double *number);
 bool nb_take_whole(const char **text, uint64_t *number);
 
+/* A copy without the spaces at either end. */
+char *nb_trimmed(const char *text);
+
 bool nb_is_word(const char *text, const char *word);
 /* Also the forms into which YAML tools rewrite `off`. */
 bool nb_is_off(const char *text);

@@ -15,6 +15,8 @@ static const struct {
 	{ "^[^#\"']*[-:,[] *\\*",
 	  "put a pattern that starts with * in quotes; for every destination write 'to: any'" },
 	{ "^[ -]*\t", "indent with spaces, not tabs" },
+	{ "^[^#]*\xc2\xa0", "this line holds a no-break space; type a plain one" },
+	{ "^```", "remove the ``` lines around it" },
 };
 
 static const char *advice_for(const char *text, unsigned int line_number)
@@ -54,9 +56,9 @@ static int fail_encoding(const yaml_parser_t *parser, const char *origin, const 
 int nb_syntax_fail(const yaml_parser_t *parser, const char *origin, const char *text,
 		   struct nb_error *error)
 {
-	const struct nb_node at = { .origin = origin,
-				    .line = parser->problem_mark.line + 1,
-				    .column = parser->problem_mark.column + 1 };
+	struct nb_node at = { .origin = origin,
+			      .line = parser->problem_mark.line + 1,
+			      .column = parser->problem_mark.column + 1 };
 	const char *advice;
 
 	if (parser->error == YAML_MEMORY_ERROR)
@@ -64,6 +66,11 @@ int nb_syntax_fail(const yaml_parser_t *parser, const char *origin, const char *
 	if (parser->error == YAML_READER_ERROR)
 		return fail_encoding(parser, origin, text, error);
 	advice = advice_for(text, at.line);
+	if (!advice && parser->context && advice_for(text, parser->context_mark.line + 1)) {
+		at.line = parser->context_mark.line + 1;
+		at.column = parser->context_mark.column + 1;
+		advice = advice_for(text, at.line);
+	}
 	if (advice)
 		return nb_node_fail(&at, error, "not valid YAML: %s", advice);
 	if (parser->context)

@@ -144,6 +144,9 @@ static void destinations_have_one_spelling(void **state)
 {
 	static const char *const spellings[][2] = {
 		{ "ANY", "any" },
+		{ "\xc2\xa0"
+		  "db\xc2\xa0",
+		  "db" },
 		{ "any:53", "any:53" },
 		{ " Pay.Internal.:443 ", "pay.internal:443" },
 		{ "10.0.4.0/24:8080", "10.0.4.0/24:8080" },
