@@ -37,7 +37,7 @@ int nb_loader_claim(struct nb_loader *loader, size_t scope, const char *kind, co
 	if (*found == fresh)
 		return 0;
 	free(fresh);
-	if (at->line && (*found)->at == at)
+	if (at->line && (*found)->at->line == at->line && (*found)->at->column == at->column)
 		return nb_node_fail(at, loader->reader.error,
 				    "duplicate %s '%s': an alias repeats it", kind, text);
 	if (!at->line)

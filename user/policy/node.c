@@ -2,6 +2,7 @@
 /* Builds the tree from libyaml's events, within limits that hold whatever the input. */
 #include "policy/node.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdarg.h>
 #include <yaml.h>
@@ -217,6 +218,15 @@ static int on_start(struct builder *builder, const struct nb_node *at, const yam
 	return 0;
 }
 
+static int on_end(struct builder *builder)
+{
+	struct nb_node *node;
+
+	assert(builder->depth);
+	node = builder->open[--builder->depth];
+	return (node->kind == NB_NODE_MAP ? merge(builder, node) : 0) ?: attach(builder, node);
+}
+
 static int on_event(struct builder *builder, const struct nb_node *at, const yaml_event_t *event)
 {
 	switch (event->type) {
@@ -229,11 +239,8 @@ static int on_event(struct builder *builder, const struct nb_node *at, const yam
 	case YAML_MAPPING_START_EVENT:
 		return on_start(builder, at, event->data.mapping_start.anchor, NB_NODE_MAP);
 	case YAML_SEQUENCE_END_EVENT:
-		return attach(builder, builder->open[--builder->depth]);
 	case YAML_MAPPING_END_EVENT:
-		builder->depth--;
-		return merge(builder, builder->open[builder->depth]) ?:
-			       attach(builder, builder->open[builder->depth]);
+		return on_end(builder);
 	default:
 		return 0;
 	}

@@ -54,9 +54,10 @@ static const struct nb_node *split_at_commas(struct nb_reader *reader, const str
 	list->kind = NB_NODE_LIST;
 	for (const char *rest = value->text; *rest; rest += strspn(rest, ", ")) {
 		size_t length = strcspn(rest, ",");
+		struct nb_node *item = nb_node_text(&reader->nodes, value, rest, length);
 
-		*NB_PUSH(list->items, list->count) =
-			nb_node_text(&reader->nodes, value, rest, length);
+		item->column += rest - value->text;
+		*NB_PUSH(list->items, list->count) = item;
 		rest += length;
 	}
 	return list;

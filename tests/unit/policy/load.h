@@ -69,10 +69,10 @@ static inline void expect_refusal(const char *text, const char *complaint)
 	expect_refusal_from(&as_check, text, complaint);
 }
 
-static inline void expect_same(const char *text, const char *clean)
+static inline void expect_same(const char *one, const char *other)
 {
-	AUTO_POLICY struct nb_policy *policy = load(text);
-	AUTO_POLICY struct nb_policy *reference = load(clean);
+	AUTO_POLICY struct nb_policy *policy = load(one);
+	AUTO_POLICY struct nb_policy *reference = load(other);
 	NB_AUTO_FREE char *got = printed(policy);
 	NB_AUTO_FREE char *wanted = printed(reference);
 
