@@ -213,8 +213,7 @@ NB_VERIFIED_ONCE int nb_call_count(struct nb_circuit *circuit, struct nb_tally *
 		if (!(call & NB_CALL_PROBE) && !NB_READ(circuit->watch_successes))
 			return false;
 	} else {
-		if (reason < NB_REASONS)
-			NB_ADD(circuit->totals.outcomes[reason], 1);
+		NB_ADD_AT(circuit->totals.outcomes, reason);
 		if (reason != NB_SLOW && !nb_reason_is_failure(reason)) {
 			if ((call & (NB_CALL_PROBE | NB_CALL_SLOW | NB_CALL_COUNTED)) ==
 			    NB_CALL_PROBE)
@@ -246,6 +245,7 @@ NB_INLINE void nb_slot_empty(struct nb_slot *slot, struct nb_circuit *circuit, _
 
 	if (!NB_CAS(slot->cookie, cookie, NB_SLOT_EMPTYING))
 		return;
+	NB_ADD(slot->call, NB_CALL_TICKET); /* a claim that the daemon is about to make must fail */
 	was = nb_call_clear(slot, circuit, NB_CALL_TICKET - 1);
 	if ((was & (NB_CALL_PROBE | NB_CALL_SLOW | NB_CALL_COUNTED)) == NB_CALL_PROBE)
 		nb_gate_move_permit(circuit, slot->generation, +1);

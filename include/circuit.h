@@ -137,7 +137,9 @@ struct nb_circuit {
 	bool greets; /* the peer speaks first, as SMTP and MySQL servers do */
 	struct nb_circuit_key key;
 	bool watch_successes; /* the next success could open the circuit, so report it */
-	__u8 zero[15];
+	bool was_watched; /* some daemon has fed its successes to a breaker */
+	__u8 zero[10];
+	__u32 caller_netns; /* where the fallback responder is needed */
 	struct nb_terms terms;
 
 	/* Written by calls that fail, are rejected or fall under a limit. */

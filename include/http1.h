@@ -396,10 +396,8 @@ NB_VERIFIED_ONCE int nb_http1_read_chunk(struct nb_http1_side *side, struct nb_w
 }
 
 /* What requests and responses share after their first line. True when a head has just ended. */
-NB_VERIFIED_ONCE int nb_http1_read_rest(struct nb_http1_side *side, struct nb_window *window)
+NB_INLINE bool nb_http1_read_rest(struct nb_http1_side *side, struct nb_window *window)
 {
-	if (!side || !window)
-		return false;
 	if (nb_http1_ready(side, window, NB_H1_TOKEN) && side->token != NB_H1_VERSION)
 		nb_http1_read_token(side, window);
 	if (nb_http1_ready(side, window, NB_H1_VALUE) && side->token != NB_H1_VERSION)

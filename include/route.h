@@ -21,7 +21,7 @@ NB_ASSERT_SIZE(struct nb_route_key, 32);
 
 struct nb_route {
 	__u32 prefix_bits; /* as in the key, which a look-up does not return */
-	__u32 zero;
+	__u32 host; /* a hash of the name that resolved to this address, or 0 */
 	struct nb_terms terms;
 };
 NB_ASSERT_SIZE(struct nb_route, 136);

@@ -9,12 +9,18 @@
 
 #define NB_LEASE_NS (4 * NB_SECOND)
 
+enum nb_switch {
+	NB_ON,
+	NB_OFF,
+	NB_REMOVED, /* `cleanup` has run: off, and whoever still holds these maps must let go */
+};
+
 /* The only entry of nb_control. */
 struct nb_control {
 	/* In every layout these three stay put, so that any version's `off` can reach any other's.
 	 */
 	__u32 layout;
-	__u32 off;
+	enum nb_switch off;
 	__u64 lease_until_ns;
 
 	__u32 epoch; /* changes when a connection that has no circuit might now get one */
@@ -68,6 +74,9 @@ struct nb_socket {
 	__u8 zero[3];
 };
 NB_ASSERT_SIZE(struct nb_socket, 52);
+
+/* Requests held at one time. Past this they pass. */
+#define NB_HELD_LIMIT 4096
 
 /* The key of nb_fallbacks, whose value is a struct nb_endpoint. */
 struct nb_fallback_key {

@@ -32,6 +32,18 @@
 #define NB_SWAP(place, value) __sync_lock_test_and_set(&(place), (value))
 #define NB_CAS(place, from, to) (__sync_val_compare_and_swap(&(place), (from), (to)) == (from))
 
+/*
+ * Counts one at an index, if the array has it. The compiler must be made to test the very register
+ * that it then uses, or an older verifier loses track of the bound.
+ */
+#define NB_ADD_AT(array, index)                    \
+	do {                                       \
+		__u64 nb_at = (index);             \
+		NB_OPAQUE(nb_at);                  \
+		if (nb_at < NB_COUNT(array))       \
+			NB_ADD((array)[nb_at], 1); \
+	} while (0)
+
 #define NB_US 1000ULL
 #define NB_MS 1000000ULL
 #define NB_SECOND 1000000000ULL

@@ -9,6 +9,7 @@
 #define NB_EXIT_FAILURE 1
 #define NB_EXIT_USAGE 2
 #define NB_EXIT_NOT_RUNNING 3
+#define NB_EXIT_RUN_FAILED 125
 
 struct nb_command {
 	const char *name;

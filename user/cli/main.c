@@ -5,8 +5,6 @@
 
 #include "cli/command.h"
 
-#define EXIT_RUN_FAILED 125
-
 extern const struct nb_command *const first_command[] __asm__("__start_nb_commands");
 extern const struct nb_command *const last_command[] __asm__("__stop_nb_commands");
 
@@ -37,7 +35,7 @@ int nb_usage_error(const char *format, ...)
 	nb_log("%s", complaint);
 	fprintf(stderr, "Usage: netbreaker %s %s\n", running->name, running->arguments);
 	/* Lower statuses of `run` belong to the command that it runs. */
-	return strcmp(running->name, "run") ? NB_EXIT_USAGE : EXIT_RUN_FAILED;
+	return strcmp(running->name, "run") ? NB_EXIT_USAGE : NB_EXIT_RUN_FAILED;
 }
 
 int nb_next_option(int argc, char **argv, const char *letters, const struct option *options)

@@ -39,6 +39,15 @@ struct nb_name_row {
 
 #define NB_NO_ROW UINT32_MAX
 
+/* What a rule covers: a written destination, or an address that a name resolved to. */
+struct nb_prefix_row {
+	uint32_t rule;
+	uint32_t name; /* or NB_NO_ROW */
+	struct nb_endpoint to;
+	uint8_t prefix_len;
+	bool any;
+};
+
 struct nb_circuit_row {
 	uint32_t id; /* its key in the nb_circuits map */
 	uint32_t workload; /* indexes of rows */
@@ -68,6 +77,8 @@ struct nb_circuit_row {
 	uint32_t peak[NB_LIMITS]; /* exact under a limit, otherwise sampled */
 	uint32_t still_passing; /* connections that an open circuit cannot stop now */
 	uint32_t on_fallback;
+	uint32_t recent_calls; /* ended in any way, in the last 10 to 20 seconds */
+	uint32_t recent_cancelled;
 };
 
 struct nb_table_use {
@@ -101,7 +112,8 @@ struct nb_report {
 	struct nb_name_row *names;
 	struct nb_override *overrides;
 	struct nb_circuit_row *circuits;
-	size_t workload_count, rule_count, name_count, override_count, circuit_count;
+	struct nb_prefix_row *prefixes;
+	size_t workload_count, rule_count, name_count, override_count, circuit_count, prefix_count;
 };
 
 /* Frees the arrays. */

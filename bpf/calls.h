@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Admitting, beginning and ending calls: what every protocol's code builds on. */
+#pragma once
+
+#include "maps.h"
+
+/* What admission gave a call. It must end up on a slot, or go back through nb_pass_return(). */
+struct nb_pass {
+	__u32 bits; /* enum nb_call_bits */
+	__u16 generation;
+	enum nb_rejection why; /* if it was not admitted */
+};
+
+/* gate.bpf.c */
+
+/*
+ * Decides on a call that would use the bulkheads in `holdings`. False means reject it, and then
+ * count that with nb_count_rejection(). One that the caller could not stop always gets true.
+ */
+int nb_admit(struct nb_circuit *circuit, __u32 holdings, bool stoppable, struct nb_pass *pass);
+int nb_pass_return(struct nb_circuit *circuit, const struct nb_pass *pass);
+int nb_count_rejection(struct nb_circuit *circuit, __u32 why);
+/* Whether anything may be rejected or held now. */
+int nb_enforcing(void);
+
+/* call.bpf.c */
+
+/* The index of a new slot, or 0 if the table is full. */
+int nb_slot_take(__u64 cookie, __u32 circuit);
+int nb_slot_free(__u32 index, __u64 cookie);
+/* Starts the clock. Returns the pass if the slot already has a call. */
+int nb_call_begin(struct nb_slot *slot, const struct nb_pass *pass);
+/* Does nothing if the slot has no call. */
+int nb_call_end(struct nb_slot *slot, __u32 reason, __u32 status, __u32 retry_after_s);
+/* Ends the call as the caller's timeout, or as a cancellation. */
+int nb_call_give_up(struct nb_slot *slot, bool exiting);
+
+NB_INLINE int nb_call_end_as(struct nb_slot *slot, enum nb_reason reason)
+{
+	return nb_call_end(slot, reason, 0, 0);
+}
+
+/* Sets bits on the slot's call, unless the daemon has ended it meanwhile. */
+NB_INLINE void nb_call_mark(struct nb_slot *slot, __u32 bits)
+{
+	for (int i = 0; i < 2; i++) {
+		__u32 call = NB_READ(slot->call);
+
+		if (!(call & NB_CALL_BEGUN) || NB_CAS(slot->call, call, call | bits))
+			return;
+	}
+}
+
+/* Stores only when the value changes, so that the cache line stays shared between CPUs. */
+#define NB_LEARN(place, value)             \
+	do {                               \
+		if ((place) != (value))    \
+			(place) = (value); \
+	} while (0)
+
+NB_INLINE void nb_slot_speaks(struct nb_slot *slot, struct nb_circuit *circuit,
+			      enum nb_protocol protocol)
+{
+	slot->protocol = protocol;
+	NB_LEARN(circuit->protocols, (__u16)(circuit->protocols | 1U << protocol));
+}
