@@ -16,8 +16,8 @@
 
 /* A directory that is selected, or that leads to some that may be. */
 struct node {
-	struct nb_cgroup cgroup; /* reported while `selection.count` is not 0 */
-	struct nb_selection selection;
+	struct nb_cgroup cgroup; /* reported while `choice.count` is not 0 */
+	struct nb_choice choice;
 	int watch; /* or 0 */
 	bool unseen;
 	LIST_HEAD(, node) children;
@@ -109,9 +109,9 @@ static void unwatch(struct nb_follower *follower, struct node *node)
 
 static void deselect(struct nb_follower *follower, struct node *node)
 {
-	if (node->selection.count && follower->hooks.lost)
+	if (node->choice.count && follower->hooks.lost)
 		follower->hooks.lost(follower->hooks.context, &node->cgroup);
-	nb_selection_clear(&node->selection);
+	nb_choice_clear(&node->choice);
 	node->cgroup.user = NULL;
 }
 
@@ -151,26 +151,26 @@ static struct node *add(struct nb_follower *follower, struct node *parent, const
 	return node;
 }
 
-/* Takes over what `selection` holds. */
-static void reselect(struct nb_follower *follower, struct node *node,
-		     struct nb_selection *selection, int fd)
+/* Takes over what `choice` holds. */
+static void reselect(struct nb_follower *follower, struct node *node, struct nb_choice *choice,
+		     int fd)
 {
-	if (node->selection.count && selection->count &&
-	    node->cgroup.workload_id == selection->workload_ids[0] &&
-	    !strcmp(node->cgroup.instance, selection->instance)) {
+	if (node->choice.count && choice->count &&
+	    node->cgroup.workload_id == choice->workload_ids[0] &&
+	    !strcmp(node->cgroup.instance, choice->instance)) {
 		/* The hooks may have kept the address of the instance. */
-		free(selection->instance);
-		free(node->selection.workload_ids);
-		selection->instance = node->selection.instance;
-		node->selection = *selection;
+		free(choice->instance);
+		free(node->choice.workload_ids);
+		choice->instance = node->choice.instance;
+		node->choice = *choice;
 		return;
 	}
 	deselect(follower, node);
-	node->selection = *selection;
-	if (!selection->count)
+	node->choice = *choice;
+	if (!choice->count)
 		return;
-	node->cgroup.workload_id = selection->workload_ids[0];
-	node->cgroup.instance = selection->instance;
+	node->cgroup.workload_id = choice->workload_ids[0];
+	node->cgroup.instance = choice->instance;
 	follower->hooks.found(follower->hooks.context, &node->cgroup, fd);
 }
 
@@ -209,7 +209,7 @@ static void visit(struct nb_follower *follower, struct node *parent, const char 
 	struct node *node =
 		find(&follower->by_path, &(struct node){ .cgroup.path = path }, compare_paths);
 	NB_AUTO_CLOSE int fd = nb_cgroup_open(path);
-	struct nb_selection selection;
+	struct nb_choice choice;
 	struct stat status;
 	bool exists = fd >= 0 && !fstat(fd, &status);
 
@@ -229,14 +229,14 @@ static void visit(struct nb_follower *follower, struct node *parent, const char 
 		return;
 	if (!node)
 		node = add(follower, parent, path, status.st_ino);
-	selection = nb_selectors_apply(&follower->selectors, &follower->runtimes, path);
-	reselect(follower, node, &selection, fd);
-	if (selection.leads_on) {
+	choice = nb_selectors_apply(&follower->selectors, &follower->runtimes, path);
+	reselect(follower, node, &choice, fd);
+	if (choice.leads_on) {
 		/* Watch first: a child made between the two is then seen twice, not missed. */
 		if (!node->watch)
 			watch(follower, node, fd);
 		visit_children(follower, node, fd);
-	} else if (selection.count || selection.nameless) {
+	} else if (choice.count || choice.nameless) {
 		unwatch(follower, node);
 		drop_children(follower, node, false);
 	} else {
@@ -332,9 +332,9 @@ static void tally_below(struct nb_follower *follower, const struct node *node)
 {
 	const struct node *child;
 
-	follower->any_nameless |= node->selection.nameless;
-	for (size_t i = 0; i < node->selection.count; i++) {
-		struct tally *tally = tally_of(follower, node->selection.workload_ids[i]);
+	follower->any_nameless |= node->choice.nameless;
+	for (size_t i = 0; i < node->choice.count; i++) {
+		struct tally *tally = tally_of(follower, node->choice.workload_ids[i]);
 
 		if (tally) {
 			tally->selects = true;

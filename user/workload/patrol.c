@@ -14,8 +14,9 @@
 #define FIRST_PAUSE_NS (NB_SECOND / 100)
 #define LAST_PAUSE_NS (5 * NB_SECOND)
 #define PAUSE_PER_BEAT_NS (NB_SECOND / 50) /* so that many cgroups cost no more than a few */
-#define MAX_HURRIES 8 /* in LAST_PAUSE_NS: a workload that never stops changing cannot occupy us \
-		       */
+#define MAX_HURRIES                                                                  \
+	8 /* in LAST_PAUSE_NS: a workload that never stops changing cannot occupy us \
+	   */
 
 struct nb_beat {
 	struct nb_patrol *patrol;

@@ -87,38 +87,38 @@ void nb_selectors_compile(struct nb_selectors *selectors, const struct nb_policy
 }
 
 /* A workload that names one thing takes it from any whose glob merely covers it. */
-static void claim(struct nb_selection *selection, uint64_t workload_id, const char *instance)
+static void claim(struct nb_choice *choice, uint64_t workload_id, const char *instance)
 {
-	uint64_t *last = NB_PUSH(selection->workload_ids, selection->count);
+	uint64_t *last = NB_PUSH(choice->workload_ids, choice->count);
 
 	*last = workload_id;
-	if (selection->instance && (*instance || !*selection->instance))
+	if (choice->instance && (*instance || !*choice->instance))
 		return;
-	*last = selection->workload_ids[0];
-	selection->workload_ids[0] = workload_id;
-	free(selection->instance);
-	selection->instance = nb_strdup(instance);
+	*last = choice->workload_ids[0];
+	choice->workload_ids[0] = workload_id;
+	free(choice->instance);
+	choice->instance = nb_strdup(instance);
 }
 
 /* The instance runs from the first part of the text that a wildcard helped to match. */
-static void claim_by_name(const struct nb_glob *glob, const char *text, void *selection)
+static void claim_by_name(const struct nb_glob *glob, const char *text, void *choice)
 {
 	const char *slash = memrchr(text, '/', glob->fixed);
 
 	if (!strcmp(glob->pattern, text))
-		claim(selection, glob->value, "");
+		claim(choice, glob->value, "");
 	else if (strcmp(text, "/") != 0) /* the root is not one of its own children */
-		claim(selection, glob->value, slash ? slash + 1 : text);
+		claim(choice, glob->value, slash ? slash + 1 : text);
 }
 
-static void claim_by_id(const struct nb_glob *glob, const char *text, void *selection)
+static void claim_by_id(const struct nb_glob *glob, const char *text, void *choice)
 {
-	claim(selection, glob->value, "");
+	claim(choice, glob->value, "");
 }
 
-static void lead_on(const struct nb_glob *glob, const char *text, void *selection)
+static void lead_on(const struct nb_glob *glob, const char *text, void *choice)
 {
-	((struct nb_selection *)selection)->leads_on = true;
+	((struct nb_choice *)choice)->leads_on = true;
 }
 
 /*
@@ -134,13 +134,13 @@ static bool is_below_slices(const char *path)
 }
 
 static void apply_units(const struct nb_selectors *selectors, const char *path, const char *last,
-			struct nb_selection *selection)
+			struct nb_choice *choice)
 {
 	if (!selectors->units.count || !is_below_slices(path))
 		return;
 	/* systemd puts an underscore before a name that could clash with a cgroup's files. */
-	nb_globs_match(&selectors->units, last + (*last == '_'), claim_by_name, selection);
-	selection->leads_on |= ends_with(last, strlen(last), ".slice");
+	nb_globs_match(&selectors->units, last + (*last == '_'), claim_by_name, choice);
+	choice->leads_on |= ends_with(last, strlen(last), ".slice");
 }
 
 static unsigned int depth_of(const char *path)
@@ -153,7 +153,7 @@ static unsigned int depth_of(const char *path)
 }
 
 static void apply_containers(const struct nb_selectors *selectors, struct nb_runtimes *runtimes,
-			     const char *last, struct nb_selection *selection)
+			     const char *last, struct nb_choice *choice)
 {
 	struct nb_container container;
 	NB_AUTO_FREE char *name = NULL;
@@ -162,35 +162,35 @@ static void apply_containers(const struct nb_selectors *selectors, struct nb_run
 		return;
 	if (!nb_container_recognise(last, &container)) {
 		/* --cgroup-parent puts containers anywhere, but users make their own cgroups. */
-		selection->leads_on |= strncmp(last, "user@", strlen("user@")) != 0;
+		choice->leads_on |= strncmp(last, "user@", strlen("user@")) != 0;
 		return;
 	}
 	name = nb_container_name(runtimes, &container);
 	if (name)
-		nb_globs_match(&selectors->container_names, name, claim_by_name, selection);
-	nb_globs_match(&selectors->container_ids, container.id, claim_by_id, selection);
+		nb_globs_match(&selectors->container_names, name, claim_by_name, choice);
+	nb_globs_match(&selectors->container_ids, container.id, claim_by_id, choice);
 	/* Under cgroupfs, a Podman pod's cgroup is a bare id, like a Docker container's. */
-	selection->leads_on |= !name && !strcmp(last, container.id);
-	selection->nameless = !name;
+	choice->leads_on |= !name && !strcmp(last, container.id);
+	choice->nameless = !name;
 }
 
-struct nb_selection nb_selectors_apply(const struct nb_selectors *selectors,
-				       struct nb_runtimes *runtimes, const char *path)
+struct nb_choice nb_selectors_apply(const struct nb_selectors *selectors,
+				    struct nb_runtimes *runtimes, const char *path)
 {
 	const char *last = strrchr(path, '/') + 1;
-	struct nb_selection selection = { .leads_on = !*last };
+	struct nb_choice choice = { .leads_on = !*last };
 
-	nb_globs_match(&selectors->paths, path, claim_by_name, &selection);
-	nb_globs_match(&selectors->ancestors, path, lead_on, &selection);
-	apply_units(selectors, path, last, &selection);
+	nb_globs_match(&selectors->paths, path, claim_by_name, &choice);
+	nb_globs_match(&selectors->ancestors, path, lead_on, &choice);
+	apply_units(selectors, path, last, &choice);
 	if (depth_of(path) <= DEEPEST_CONTAINER)
-		apply_containers(selectors, runtimes, last, &selection);
-	return selection;
+		apply_containers(selectors, runtimes, last, &choice);
+	return choice;
 }
 
-void nb_selection_clear(struct nb_selection *selection)
+void nb_choice_clear(struct nb_choice *choice)
 {
-	free(selection->workload_ids);
-	free(selection->instance);
-	*selection = (struct nb_selection){ 0 };
+	free(choice->workload_ids);
+	free(choice->instance);
+	*choice = (struct nb_choice){ 0 };
 }

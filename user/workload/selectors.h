@@ -10,7 +10,7 @@ struct nb_selectors {
 	struct nb_globs paths, ancestors, units, container_names, container_ids;
 };
 
-struct nb_selection {
+struct nb_choice {
 	uint64_t *workload_ids; /* all that select it; it goes to the first */
 	size_t count;
 	char *instance; /* for the first */
@@ -22,6 +22,6 @@ struct nb_selection {
 void nb_selectors_compile(struct nb_selectors *selectors, const struct nb_policy *policy);
 void nb_selectors_clear(struct nb_selectors *selectors);
 
-struct nb_selection nb_selectors_apply(const struct nb_selectors *selectors,
-				       struct nb_runtimes *runtimes, const char *path);
-void nb_selection_clear(struct nb_selection *selection);
+struct nb_choice nb_selectors_apply(const struct nb_selectors *selectors,
+				    struct nb_runtimes *runtimes, const char *path);
+void nb_choice_clear(struct nb_choice *choice);

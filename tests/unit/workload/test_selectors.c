@@ -11,18 +11,18 @@ struct example {
 	const char *path, *instance;
 };
 
-static struct nb_selection apply(struct nb_workload *workloads, size_t count, const char *path)
+static struct nb_choice apply(struct nb_workload *workloads, size_t count, const char *path)
 {
 	struct nb_policy policy = { .workloads = workloads, .workload_count = count };
 	struct nb_runtimes runtimes = { .root = scratch };
 	struct nb_selectors selectors = { 0 };
-	struct nb_selection selection;
+	struct nb_choice choice;
 
 	nb_selectors_compile(&selectors, &policy);
-	selection = nb_selectors_apply(&selectors, &runtimes, path);
+	choice = nb_selectors_apply(&selectors, &runtimes, path);
 	nb_selectors_clear(&selectors);
 	nb_runtimes_forget(&runtimes);
-	return selection;
+	return choice;
 }
 
 /* As the follower does: a cgroup is reached only if each of its ancestors leads on. */
@@ -32,10 +32,10 @@ static bool is_reached(struct nb_workload *workload, const char *path)
 
 	for (const char *slash = path; reached && (slash = strchr(slash + 1, '/'));) {
 		NB_AUTO_FREE char *ancestor = strndup(path, (size_t)(slash - path));
-		struct nb_selection selection = apply(workload, 1, ancestor);
+		struct nb_choice choice = apply(workload, 1, ancestor);
 
-		reached = selection.leads_on;
-		nb_selection_clear(&selection);
+		reached = choice.leads_on;
+		nb_choice_clear(&choice);
 	}
 	return reached;
 }
@@ -44,13 +44,13 @@ static void check(enum nb_selector selector, const struct example *examples, siz
 {
 	for (const struct example *example = examples; example < examples + count; example++) {
 		struct nb_workload workload = { .selector = selector, .pattern = example->pattern };
-		struct nb_selection selection = apply(&workload, 1, example->path);
-		bool selected = selection.count && is_reached(&workload, example->path);
-		const char *instance = selected ? selection.instance : NONE;
+		struct nb_choice choice = apply(&workload, 1, example->path);
+		bool selected = choice.count && is_reached(&workload, example->path);
+		const char *instance = selected ? choice.instance : NONE;
 
 		if (strcmp(instance, example->instance) != 0)
 			fail_msg("%s on %s gave \"%s\"", example->pattern, example->path, instance);
-		nb_selection_clear(&selection);
+		nb_choice_clear(&choice);
 	}
 }
 
@@ -160,12 +160,11 @@ static void test_the_most_particular_workload_wins(void **state)
 	};
 
 	for (size_t count = 1; count <= NB_COUNT(workloads); count++) {
-		struct nb_selection selection =
-			apply(workloads, count, "/system.slice/web.service");
+		struct nb_choice choice = apply(workloads, count, "/system.slice/web.service");
 
-		assert_int_equal(selection.count, count);
-		assert_int_equal(selection.workload_ids[0], count);
-		nb_selection_clear(&selection);
+		assert_int_equal(choice.count, count);
+		assert_int_equal(choice.workload_ids[0], count);
+		nb_choice_clear(&choice);
 	}
 }
 
