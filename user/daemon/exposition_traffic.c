@@ -125,7 +125,7 @@ static void put_latency(struct nb_family *family, const struct subject *subject)
 					      "0.256",	 "1.024", "4.096", "16.384", "+Inf" };
 	uint64_t count = 0;
 
-	_Static_assert(NB_COUNT(bounds) == NB_LATENCY_BUCKETS && NB_LATENCY_FIRST_NS == 250 * NB_US,
+	_Static_assert(NB_COUNT(bounds) == NB_LATENCY_BUCKETS && NB_LATENCY_FIRST_NS / NB_US == 250,
 		       "the buckets changed");
 	if (!nb_latency_count(subject->counts.latency))
 		return;
