@@ -71,6 +71,7 @@ static void give_report(void *context, struct nb_report *report)
 {
 	*report = sample_report();
 	*NB_PUSH(report->names, report->name_count) = (struct nb_name_row){ .host = "pay.test" };
+	*NB_PUSH(report->prefixes, report->prefix_count) = (struct nb_prefix_row){ .any = true };
 	add_override(report, NB_FORCE_SHED);
 	add_circuit(report, 8)->override = 0;
 }

@@ -18,10 +18,10 @@ static bool recall_host(struct nb_question *question, const struct nb_report *re
 
 	for (size_t i = 0; i < report->name_count; i++)
 		named |= !strcmp(report->names[i].host, question->host);
-	for (size_t i = 0; i < report->circuit_count; i++) {
-		const struct nb_circuit_row *row = &report->circuits[i];
+	for (size_t i = 0; i < report->prefix_count; i++) {
+		const struct nb_prefix_row *row = &report->prefixes[i];
 
-		if (row->name != NB_NO_ROW && row->to.port &&
+		if (row->name != NB_NO_ROW &&
 		    !strcmp(report->names[row->name].host, question->host))
 			add_address(question, &row->to.addr);
 	}

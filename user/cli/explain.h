@@ -14,6 +14,11 @@ struct nb_question {
 	const char *unresolved; /* why this host could not look `host` up, or NULL */
 };
 
+bool nb_question_covers(const struct nb_question *question, const struct nb_endpoint *to);
+/* The circuits that bear on it, worst first. */
+void nb_question_find(const struct nb_question *question, const struct nb_answers *answers,
+		      struct nb_views *views);
+
 void nb_explain_print(const struct nb_question *question, const struct nb_answers *answers,
 		      FILE *out);
 

@@ -139,7 +139,7 @@ static struct nb_phrase rejections_phrase(const struct nb_view *view)
 	    (row->state != NB_CLOSED && view->rejected == row->totals.rejected[NB_REJECT_OPEN]))
 		return out;
 	out = nb_reasons_phrase(row->totals.rejected, nb_rejections, NB_REJECTIONS);
-	if (row->rejected_ns && !view->would_reject)
+	if (row->rejected_ns)
 		nb_phrase_add(&out, "; ", "the latest at %s",
 			      clock_at(view, row->rejected_ns).text);
 	return out;

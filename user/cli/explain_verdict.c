@@ -1,44 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds what bears on a question, and says plainly when nothing rejects it. */
+/* The whole answer, which says plainly when nothing rejects the destination. */
 #include "cli/explain.h"
 
 #define MOST_PARAGRAPHS 10
-
-static bool in_prefix(const union nb_addr *addr, const union nb_addr *prefix, unsigned int bits)
-{
-	return !memcmp(addr, prefix, bits / 8) &&
-	       (bits % 8 == 0 ||
-		!((addr->bytes[bits / 8] ^ prefix->bytes[bits / 8]) >> (8 - bits % 8)));
-}
-
-static bool asks_about(const struct nb_question *question, const struct nb_endpoint *to)
-{
-	if (question->port && question->port != to->port)
-		return false;
-	for (size_t i = 0; i < question->addr_count; i++)
-		if (in_prefix(&to->addr, &question->addrs[i], question->prefix_len))
-			return true;
-	return false;
-}
-
-static bool bears_on(const struct nb_question *question, const struct nb_view *view)
-{
-	return !view->row->to.port || asks_about(question, &view->row->to);
-}
-
-static void find_circuits(const struct nb_question *question, const struct nb_answers *answers,
-			  struct nb_views *views)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < answers->count; i++)
-		nb_views_add(views, &answers->items[i].reply.report);
-	for (size_t i = 0; i < views->count; i++)
-		if (bears_on(question, &views->items[i]))
-			views->items[kept++] = views->items[i];
-	views->count = kept;
-	nb_views_sort_worst_first(views);
-}
 
 static struct nb_phrase silent_phrase(const struct nb_answers *answers)
 {
@@ -79,7 +43,7 @@ static void print_overrides(const struct nb_question *question, const struct nb_
 
 		if (override->force == NB_FORCE_CLOSED ||
 		    (!*override->target.workload &&
-		     !asks_about(question, &override->target.endpoint)))
+		     !nb_question_covers(question, &override->target.endpoint)))
 			continue;
 		nb_phrase_add(&text, "; ", "a call that it covers may be rejected");
 		nb_explain_line(out, "but", text.text);
@@ -134,7 +98,7 @@ void nb_explain_print(const struct nb_question *question, const struct nb_answer
 	NB_AUTO_VIEWS struct nb_views views = {};
 	size_t shown = 0;
 
-	find_circuits(question, answers, &views);
+	nb_question_find(question, answers, &views);
 	for (int rejecting = 1; rejecting >= 0; rejecting--) {
 		if (!rejecting && !shown)
 			print_verdict(question, answers, &views, out);

@@ -9,5 +9,6 @@ void nb_report_clear(struct nb_report *report)
 	free(report->names);
 	free(report->overrides);
 	free(report->circuits);
+	free(report->prefixes);
 	*report = (struct nb_report){};
 }

@@ -32,10 +32,21 @@ static enum nb_concern concern_of(const struct nb_view *view)
 	return row->window.failed || row->window.slow ? NB_CONCERN_FAILING : NB_CONCERN_NONE;
 }
 
+/* By the latest calls where there are enough: a long healthy past must not hide it. */
+static bool is_mostly_cancelled(const struct nb_view *view)
+{
+	const struct nb_circuit_row *row = view->row;
+	uint64_t cancelled = row->totals.outcomes[NB_IGNORE_CANCELLED];
+
+	if (row->recent_calls >= FEWEST_CANCELLED)
+		return row->recent_cancelled > row->recent_calls / 2;
+	return cancelled >= FEWEST_CANCELLED && cancelled > view->calls / 2;
+}
+
 static struct nb_view view_of(const struct nb_report *report, const struct nb_circuit_row *row)
 {
 	const struct nb_totals *totals = &row->totals;
-	uint64_t cancelled = totals->outcomes[NB_IGNORE_CANCELLED];
+
 	struct nb_view view = {
 		.report = report,
 		.row = row,
@@ -56,7 +67,7 @@ static struct nb_view view_of(const struct nb_report *report, const struct nb_ci
 		row->on_fallback ||
 		(totals->fallbacks && view.rule->fallback != NB_NO_FALLBACK && view.turning_away &&
 		 (row->state != NB_CLOSED || row->rejected_ns > row->memory.since_ns));
-	view.mostly_cancelled = cancelled >= FEWEST_CANCELLED && cancelled > view.calls / 2;
+	view.mostly_cancelled = is_mostly_cancelled(&view);
 	view.concern = concern_of(&view);
 	return view;
 }

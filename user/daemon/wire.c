@@ -10,6 +10,7 @@
 	X(rules, rule_count)         \
 	X(names, name_count)         \
 	X(overrides, override_count) \
+	X(prefixes, prefix_count)    \
 	X(circuits, circuit_count)
 
 #define AS_FIELD(rows, count) uint32_t count;
@@ -83,6 +84,15 @@ static bool names_row_is_valid(const struct nb_report *report, size_t i)
 static bool overrides_row_is_valid(const struct nb_report *report, size_t i)
 {
 	return override_is_valid(&report->overrides[i]);
+}
+
+static bool prefixes_row_is_valid(const struct nb_report *report, size_t i)
+{
+	const struct nb_prefix_row *row = &report->prefixes[i];
+
+	return row->rule < report->rule_count &&
+	       (row->name == NB_NO_ROW || row->name < report->name_count) &&
+	       row->prefix_len <= 128 && IS_BOOL(row->any);
 }
 
 static bool circuits_row_is_valid(const struct nb_report *report, size_t i)

@@ -47,6 +47,34 @@ static void test_an_address_or_prefix_finds_its_circuits_and_another_port_does_n
 	assert_shown("10.0.4.7:80 is not rejected by netbreaker\n  why     it has no circuit");
 }
 
+static void add_prefix(uint32_t rule, const char *text)
+{
+	struct nb_destination to;
+	struct nb_error error;
+
+	assert_int_equal(nb_destination_parse(text, &to, &error), 0);
+	*NB_PUSH(report->prefixes, report->prefix_count) =
+		(struct nb_prefix_row){ rule, NB_NO_ROW, to.endpoint, to.prefix_len,
+					to.kind == NB_TO_ANY };
+}
+
+static void test_a_rules_one_circuit_answers_only_where_the_rule_wins(void **state)
+{
+	*NB_PUSH(report->rules, report->rule_count) =
+		(struct nb_rule_row){ .workload = "checkout", .name = "db" };
+	report->circuits->to = (struct nb_endpoint){};
+	add_prefix(0, "any");
+	add_prefix(1, "10.1.0.0/16:5432");
+	ask("10.1.0.1:80");
+	assert_shown("OPEN");
+	ask("10.1.0.1");
+	assert_shown("OPEN");
+	ask("10.1.0.1:5432");
+	assert_not_shown("OPEN");
+	ask("10.1.0.1:53");
+	assert_not_shown("OPEN");
+}
+
 static void test_a_recovered_circuit_owns_up_to_the_past(void **state)
 {
 	close_circuit();
@@ -130,6 +158,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_an_open_circuit_is_told_in_five_lines),
 		TEST(test_an_address_or_prefix_finds_its_circuits_and_another_port_does_not),
+		TEST(test_a_rules_one_circuit_answers_only_where_the_rule_wins),
 		TEST(test_a_recovered_circuit_owns_up_to_the_past),
 		TEST(test_observe_off_and_a_lapsed_lease_reject_nothing),
 		TEST(test_a_full_bulkhead_is_our_doing_although_the_circuit_is_closed),

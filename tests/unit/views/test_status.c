@@ -71,6 +71,16 @@ static void test_all_that_is_not_protected_is_said(void **state)
 	assert_shown("1,500 calls unprotected");
 }
 
+static void test_a_long_healthy_past_does_not_hide_cancellations(void **state)
+{
+	report->circuits->successes = 1000000;
+	report->circuits->totals.outcomes[NB_IGNORE_CANCELLED] = 40;
+	report->circuits->recent_calls = 50;
+	report->circuits->recent_cancelled = 40;
+	show_table();
+	assert_shown("calls mostly cancelled");
+}
+
 static void test_a_healthy_report_has_no_warning(void **state)
 {
 	json_decref(show_json());
@@ -128,6 +138,7 @@ int main(void)
 		TEST(test_json_holds_the_totals_and_their_reasons),
 		TEST(test_one_opaque_protocol_hides_the_status),
 		TEST(test_all_that_is_not_protected_is_said),
+		TEST(test_a_long_healthy_past_does_not_hide_cancellations),
 		TEST(test_a_healthy_report_has_no_warning),
 		TEST(test_the_table_of_10000_circuits_is_short_and_starts_with_the_worst),
 		TEST(test_hostile_names_stay_text),
