@@ -62,6 +62,8 @@ def test_a_name_is_found_whether_or_not_the_policy_has_it(lab, app):
 
     rules = [{"to": f"localhost:{server.port}"}]
     daemon.reload(policy(workload(app, min_calls=5, open_for="1m", rules=rules)))
+    wait_until(lambda: daemon.status()["names"][0]["addresses"], "the name to resolve")
+    app.get(server)
     daemon.expect(server, host="localhost")
     assert f"to      {server} (localhost)" in explain(lab, "localhost")
 

@@ -102,9 +102,10 @@ def test_only_root_is_served(lab, app):
     assert result.stderr == "netbreaker: only root may use this command; run it with sudo\n"
 
     def ask_as(uid):
-        os.setuid(uid)
         with socket.socket(socket.AF_UNIX) as sock:
+            os.seteuid(uid)
             sock.connect(SOCKET)
+            os.seteuid(0)
             try:
                 sock.sendall(bytes(8))
                 return len(sock.recv(4096))

@@ -30,13 +30,12 @@ static bool is_limiting(const struct nb_view *view)
 	uint64_t by_gate =
 		row->totals.rejected[NB_REJECT_OPEN] + row->totals.rejected[NB_REJECT_FORCED];
 
-	if (row->shed_ppm || row->throttled)
-		return true;
-	return view->turning_away && view->rejected > by_gate &&
-	       row->rejected_ns > row->memory.since_ns &&
-	       !(view->override && view->override->force == NB_FORCE_CLOSED &&
-		 nb_health_wall_ns(&view->report->health, row->rejected_ns) <
-			 view->override->since_wall_ns);
+	if (view->override && view->override->force == NB_FORCE_CLOSED)
+		return false;
+	for (int limit = 0; limit < NB_LIMITS; limit++)
+		if (view->rule->limit[limit] && row->use[limit] >= view->rule->limit[limit])
+			return true;
+	return row->shed_ppm || row->throttled || (view->turning_away && view->rejected > by_gate);
 }
 
 bool nb_explain_is_rejecting(const struct nb_view *view)

@@ -32,6 +32,14 @@ static enum nb_concern concern_of(const struct nb_view *view)
 	return row->window.failed || row->window.slow ? NB_CONCERN_FAILING : NB_CONCERN_NONE;
 }
 
+static bool is_turning_away(const struct nb_circuit_row *row, uint64_t now_ns)
+{
+	bool closed_since = row->state == NB_CLOSED && row->memory.tripped_ns &&
+			    row->memory.since_ns >= row->rejected_ns;
+
+	return row->rejected_ns && row->rejected_ns + RECENT_NS > now_ns && !closed_since;
+}
+
 /* By the latest calls where there are enough: a long healthy past must not hide it. */
 static bool is_mostly_cancelled(const struct nb_view *view)
 {
@@ -59,14 +67,11 @@ static struct nb_view view_of(const struct nb_report *report, const struct nb_ci
 		.rejected = sum_of(totals->rejected, NB_REJECTIONS),
 		.would_reject = sum_of(totals->would_reject, NB_REJECTIONS),
 		.calls = row->successes + sum_of(totals->outcomes, NB_REASONS),
-		.turning_away = row->rejected_ns &&
-				row->rejected_ns + RECENT_NS > report->health.now_ns,
+		.turning_away = is_turning_away(row, report->health.now_ns),
 	};
 
-	view.degraded =
-		row->on_fallback ||
-		(totals->fallbacks && view.rule->fallback != NB_NO_FALLBACK && view.turning_away &&
-		 (row->state != NB_CLOSED || row->rejected_ns > row->memory.since_ns));
+	view.degraded = row->on_fallback || (view.turning_away && totals->fallbacks &&
+					     view.rule->fallback != NB_NO_FALLBACK);
 	view.mostly_cancelled = is_mostly_cancelled(&view);
 	view.concern = concern_of(&view);
 	return view;

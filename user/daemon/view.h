@@ -26,7 +26,8 @@ struct nb_view {
 	uint64_t failures, ignored, rejected, would_reject;
 	uint64_t calls; /* every outcome */
 	enum nb_concern concern;
-	bool turning_away; /* it rejected a call in the last few seconds */
+	bool turning_away; /* it rejected a call in the last few seconds, and has not closed since
+			    */
 	bool degraded; /* a fallback serves its callers */
 	bool mostly_cancelled;
 };
