@@ -122,13 +122,14 @@ def test_time_spent_idle_or_downloading_is_not_slow(lab, app):
 
     server = lab.http_server(trickle)
     daemon = lab.protect(app, slow_call=duration(0.5))
+    assert app.get(server, "/status/200") == 200
     connection = app.keep_alive(server)
 
     for _ in range(2):
         time.sleep(scaled(1))
         assert connection.request() == 200
 
-    expect_counts(daemon, server, successes=2)
+    expect_counts(daemon, server, successes=3)
 
 
 @pytest.mark.alone

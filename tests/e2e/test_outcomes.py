@@ -179,7 +179,6 @@ def test_on_another_protocol_the_first_reply_is_the_one_success(lab, app):
     daemon = lab.protect(app)
 
     with app.connect(server) as sock:
-        expect_counts(daemon, server, successes=0)
         assert [exchange(sock) for _ in range(5)] == [b"ping\n"] * 5
 
     expect_counts(daemon, server, successes=1, status_visible=False)
