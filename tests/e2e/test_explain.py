@@ -70,9 +70,11 @@ def test_a_name_is_found_whether_or_not_the_policy_has_it(lab, app):
 
 def test_one_circuit_for_a_rule_answers_for_its_addresses_alone(lab, app):
     server, sibling, outsider = (lab.http_server(503) for _ in range(3))
-    trip(lab, app, server, rules=[{"to": [server, sibling], "per": "rule"}])
+    standby = lab.http_server(200)
+    trip(lab, app, server, rules=[{"to": [server, sibling], "per": "rule", "fallback": standby}])
 
-    assert (app.get(sibling), app.get(outsider)) == (REJECTED, 503)
+    assert (app.get(sibling), app.get(outsider)) == (200, 503)
+    assert "OPEN" not in explain(lab, standby)
     assert explain(lab, sibling).startswith("OPEN")
     assert "is not rejected by netbreaker\n" in explain(lab, outsider)
 

@@ -41,6 +41,17 @@ def test_observe_suggest_enforce(lab, app):
     daemon.expect(slow, mode="enforce", successes=40, slow=0, rejected=0)
 
 
+def test_a_rule_with_one_circuit_keeps_its_destinations(lab, app):
+    server = lab.http_server(ip="127.0.0.1")
+    to = [f"localhost:{server.port}", "192.0.2.0/24", "any"]
+    daemon = lab.protect(app, rules=[{"to": to, "per": "rule", "fallback": "127.0.0.9:80"}])
+    app.get(server)
+    daemon.expect("*", successes=1)
+
+    rule, = suggest(lab)["workloads"][0]["rules"]
+    assert (rule["per"], sorted(rule["to"])) == ("rule", sorted(to))
+
+
 def test_a_run_gets_a_file_that_run_accepts(lab):
     server = lab.http_server()
     lab.start_netbreaker("run", "--", "sh", "-c", f"curl -s {server.url}; sleep 600")

@@ -48,12 +48,13 @@ static bool rule_wins(const struct nb_report *report, uint32_t rule,
 		if (bits > route->prefix_bits && overlaps(prefix, question, addr) &&
 		    !strcmp(report->rules[prefix->rule].workload, report->rules[rule].workload))
 			*route = (struct nb_route){ .prefix_bits = bits,
-						    .terms.rule = prefix->rule };
+						    .terms.rule = prefix->rule,
+						    .terms.is_standby = prefix->is_standby };
 	}
 	chosen = nb_route_choose(best[1].prefix_bits ? &best[1] : NULL,
 				 best[0].prefix_bits ? &best[0] : NULL,
 				 &(struct nb_endpoint){ .addr = *addr, .port = question->port });
-	return chosen && chosen->terms.rule == rule;
+	return chosen && chosen->terms.rule == rule && !chosen->terms.is_standby;
 }
 
 /* The circuit of a `per: rule` has no address, so its rule's routes must tell. */
@@ -65,7 +66,8 @@ static bool rule_covers(const struct nb_report *report, uint32_t rule,
 	for (size_t i = 0; i < report->prefix_count; i++)
 		for (size_t j = 0; report->prefixes[i].rule == rule && j < question->addr_count;
 		     j++)
-			if (overlaps(&report->prefixes[i], question, &question->addrs[j]) &&
+			if (!report->prefixes[i].is_standby &&
+			    overlaps(&report->prefixes[i], question, &question->addrs[j]) &&
 			    (!exact || rule_wins(report, rule, question, &question->addrs[j])))
 				return true;
 	return false;

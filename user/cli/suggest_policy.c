@@ -12,6 +12,7 @@
 struct sighting {
 	const char *workload;
 	char *to;
+	uint32_t whole_rule; /* the row of a `per: rule`, or NB_NO_ROW */
 	uint64_t calls;
 	uint64_t failures;
 	uint64_t latency[NB_LATENCY_BUCKETS];
@@ -20,6 +21,7 @@ struct sighting {
 };
 
 struct page {
+	const struct nb_report *report;
 	FILE *out;
 	int indent; /* of the key `rules` */
 };
@@ -85,20 +87,63 @@ static int compare_busiest_first(const void *first, const void *second)
 	return a->calls == b->calls ? strcmp(a->to, b->to) : a->calls < b->calls ? 1 : -1;
 }
 
+/* A name has a route for each of its addresses. */
+static bool repeats_name(const struct nb_report *report, const struct nb_prefix_row *route)
+{
+	for (const struct nb_prefix_row *before = report->prefixes;
+	     route->name != NB_NO_ROW && before < route; before++)
+		if (before->name == route->name && before->to.port == route->to.port)
+			return true;
+	return false;
+}
+
+/* Such a circuit knows no addresses, so its rule's stay. Returns whether `any` is among them. */
+static bool put_whole_rule(const struct page *page, uint32_t rule)
+{
+	const struct nb_report *report = page->report;
+	bool takes_rest = false;
+
+	put(page, "    to:");
+	for (size_t i = 0; i < report->prefix_count; i++) {
+		const struct nb_prefix_row *route = &report->prefixes[i];
+		struct nb_destination to = { route->any ? NB_TO_ANY : NB_TO_PREFIX, route->to,
+					     route->prefix_len, NULL };
+
+		if (route->rule != rule || route->is_standby || repeats_name(report, route))
+			continue;
+		if (route->name != NB_NO_ROW) {
+			to.kind = NB_TO_HOST;
+			to.host = report->names[route->name].host;
+		}
+		put(page, "      - %s", quoted(nb_destination_text(&to).text).text);
+		takes_rest |= route->any && !route->to.port;
+	}
+	return takes_rest;
+}
+
 static void put_rules(const struct page *page, struct sighting *seen, size_t count)
 {
+	bool rest_is_taken = false;
+
 	qsort(seen, count, sizeof(*seen), compare_busiest_first);
 	put(page, "rules:");
 	for (size_t i = 0; i < NB_MIN(count, NB_SUGGESTED_RULES); i++) {
-		put(page, "  - to: %s  # %s, %s failed%s", quoted(seen[i].to).text,
+		bool whole = seen[i].whole_rule != NB_NO_ROW;
+
+		put(page, "  - %s %s  # %s, %s failed%s",
+		    whole ? "per:" : "to:", whole ? "rule" : quoted(seen[i].to).text,
 		    nb_counted(seen[i].calls, "call").text, nb_count_text(seen[i].failures).text,
 		    seen[i].hides_status ? "; status not visible" : "");
+		if (whole)
+			rest_is_taken |= put_whole_rule(page, seen[i].whole_rule);
 		put_slow_call(page, &seen[i]);
 		put_bulkheads(page, &seen[i]);
 	}
 	if (count > NB_SUGGESTED_RULES)
-		put(page, "  # %s under the next rule",
+		put(page, "  # %s left to `to: any`",
 		    nb_counted(count - NB_SUGGESTED_RULES, "quieter destination").text);
+	if (rest_is_taken)
+		return;
 	put(page, "  - name: rest");
 	put(page, "    to: any");
 	put(page, "    mode: observe");
@@ -109,13 +154,18 @@ static struct sighting sighting_of(const struct nb_view *view)
 	const struct nb_circuit_row *row = view->row;
 	struct sighting seen = {
 		.workload = view->workload->name,
-		.to = view->host ? nb_format("%s:%u", view->host, row->to.port) :
-				   nb_strdup(nb_view_destination(view).text),
+		.whole_rule = row->to.port ? NB_NO_ROW : row->rule,
 		.calls = view->calls,
 		.failures = view->failures,
 		.hides_status = !nb_view_sees_status(view),
 	};
 
+	if (!row->to.port)
+		seen.to = nb_format("rule %s", view->rule->name);
+	else if (view->host)
+		seen.to = nb_format("%s:%u", view->host, row->to.port);
+	else
+		seen.to = nb_strdup(nb_endpoint_text(&row->to).text);
 	memcpy(seen.latency, row->latency, sizeof(seen.latency));
 	memcpy(seen.peak, row->peak, sizeof(seen.peak));
 	return seen;
@@ -143,21 +193,16 @@ static int compare_sightings(const void *first, const void *second)
 }
 
 /* Returns their number. They come out sorted by workload. */
-static size_t gather(const struct nb_report *report, struct sighting *seen, FILE *out)
+static size_t gather(const struct nb_report *report, struct sighting *seen)
 {
 	NB_AUTO_VIEWS struct nb_views views = {};
 	size_t count = 0;
 	size_t kept = 0;
 
 	nb_views_add(&views, report);
-	for (const struct nb_view *view = views.items; view < views.items + views.count; view++) {
-		if (!view->row->to.port)
-			nb_print_line(out,
-				      "# Not drawn: %s/%s, whose `per: rule` keeps no addresses.",
-				      view->workload->name, view->rule->name);
-		else if (!view->row->is_standby)
-			seen[count++] = sighting_of(view);
-	}
+	for (size_t i = 0; i < views.count; i++)
+		if (!views.items[i].row->is_standby)
+			seen[count++] = sighting_of(&views.items[i]);
 	qsort(seen, count, sizeof(*seen), compare_sightings);
 	for (size_t i = 0; i < count; i++) {
 		if (kept && !compare_sightings(&seen[kept - 1], &seen[i]))
@@ -178,7 +223,7 @@ static void put_workloads(const struct nb_report *report, struct sighting *seen,
 			  FILE *out)
 {
 	NB_AUTO_FREE struct nb_workload_row *rows = nb_alloc(report->workload_count, sizeof(*rows));
-	const struct page page = { out, 4 };
+	const struct page page = { report, out, 4 };
 	size_t next = 0;
 
 	for (size_t i = 0; i < report->workload_count; i++)
@@ -212,7 +257,7 @@ void nb_suggest_print(const struct nb_report *report, FILE *out)
 		"# Peaks are sampled and may lie too low: run this through a busy day, and remove\n"
 		"# the default mode once `netbreaker status` shows nothing that it would reject.\n",
 		nb_duration_text(health->now_ns - health->started_ns).text);
-	count = gather(report, seen, out);
+	count = gather(report, seen);
 	fprintf(out, "limits: {circuits: %u, connections: %u, cgroups: %u, routes: %u}\n",
 		health->circuits.limit, health->connections.limit, health->cgroups.limit,
 		health->routes.limit);
@@ -220,7 +265,7 @@ void nb_suggest_print(const struct nb_report *report, FILE *out)
 	if (health->is_daemon)
 		put_workloads(report, seen, count, out);
 	else
-		put_rules(&(struct page){ out, 0 }, seen, count);
+		put_rules(&(struct page){ report, out, 0 }, seen, count);
 	for (size_t i = 0; i < count; i++)
 		free(seen[i].to);
 }

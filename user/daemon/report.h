@@ -46,6 +46,7 @@ struct nb_prefix_row {
 	struct nb_endpoint to;
 	uint8_t prefix_len;
 	bool any;
+	bool is_standby; /* covered only as the rule's fallback */
 };
 
 struct nb_circuit_row {

@@ -130,6 +130,7 @@ static void add_prefixes(const struct nb_plan *plan, struct nb_report *report,
 		row->name = find_name(report, first_name, row->rule, entry->route.host);
 		row->to = (struct nb_endpoint){ entry->key.addr, entry->key.port, 0 };
 		row->any = entry->key.prefix_bits == NB_ROUTE_ANY_BITS;
+		row->is_standby = entry->route.terms.is_standby;
 		row->prefix_len =
 			row->any ? 0 : (uint8_t)(entry->key.prefix_bits - NB_ROUTE_FAMILY_BITS);
 	}

@@ -92,7 +92,7 @@ static bool prefixes_row_is_valid(const struct nb_report *report, size_t i)
 
 	return row->rule < report->rule_count &&
 	       (row->name == NB_NO_ROW || row->name < report->name_count) &&
-	       row->prefix_len <= 128 && IS_BOOL(row->any);
+	       row->prefix_len <= 128 && IS_BOOL(row->any) && IS_BOOL(row->is_standby);
 }
 
 static bool circuits_row_is_valid(const struct nb_report *report, size_t i)

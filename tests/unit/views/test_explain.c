@@ -53,9 +53,9 @@ static void add_prefix(uint32_t rule, const char *text)
 	struct nb_error error;
 
 	assert_int_equal(nb_destination_parse(text, &to, &error), 0);
-	*NB_PUSH(report->prefixes, report->prefix_count) =
-		(struct nb_prefix_row){ rule, NB_NO_ROW, to.endpoint, to.prefix_len,
-					to.kind == NB_TO_ANY };
+	*NB_PUSH(report->prefixes, report->prefix_count) = (struct nb_prefix_row){
+		rule, NB_NO_ROW, to.endpoint, to.prefix_len, to.kind == NB_TO_ANY, false
+	};
 }
 
 static void test_a_rules_one_circuit_answers_only_where_the_rule_wins(void **state)
