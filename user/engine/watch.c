@@ -66,8 +66,10 @@ static bool match(const struct nb_engine *engine, struct nb_watch *watch)
 	return true;
 }
 
-static void fit_to_rule(struct nb_engine *engine, struct nb_watch *watch)
+static void fit_to_rule(struct nb_engine *engine, struct nb_watch *watch, uint64_t last_rule_id)
 {
+	/* A deleted rule's verdict goes with it, though a wider rule covers the destination. */
+	bool rule_is_gone = !nb_plan_rule(engine->plan, last_rule_id);
 	bool wants_budget = nb_watch_settings(watch)->retry_budget_ppm;
 
 	if (wants_budget && !watch->budget) {
@@ -81,8 +83,8 @@ static void fit_to_rule(struct nb_engine *engine, struct nb_watch *watch)
 	watch->responder_netns = 0;
 	nb_group_place(engine, watch);
 	nb_watch_publish_terms(engine, watch);
-	if (watch->override && watch->override->force == NB_FORCE_CLOSED &&
-	    !nb_watch_is_closed(watch))
+	if (rule_is_gone || (watch->override && watch->override->force == NB_FORCE_CLOSED &&
+			     !nb_watch_is_closed(watch)))
 		nb_watch_reset(engine, watch);
 }
 
@@ -91,6 +93,7 @@ static void begin_watching(struct nb_engine *engine, struct nb_watch *watch)
 {
 	struct nb_circuit *circuit = watch->circuit;
 	struct nb_moment moment = nb_watch_moment(engine, watch);
+	uint64_t last_rule_id = circuit->terms.rule;
 	bool was_watched = circuit->was_watched;
 
 	watch->breaker = nb_breaker_new(&circuit->memory, &moment);
@@ -102,7 +105,7 @@ static void begin_watching(struct nb_engine *engine, struct nb_watch *watch)
 	/* The results of a round of probes went to that daemon, so the round starts again. */
 	if (circuit->memory.state != NB_CLOSED || circuit->gate.state != NB_CLOSED)
 		nb_watch_publish_state(engine, watch);
-	fit_to_rule(engine, watch);
+	fit_to_rule(engine, watch, last_rule_id);
 }
 
 struct nb_watch *nb_watch_get(struct nb_engine *engine, uint32_t index)
@@ -150,7 +153,7 @@ void nb_watches_replan(struct nb_engine *engine, const struct nb_plan *plan)
 			struct nb_moment moment = nb_watch_moment(engine, watch);
 
 			nb_breaker_reconfigure(watch->breaker, &moment);
-			fit_to_rule(engine, watch);
+			fit_to_rule(engine, watch, watch->circuit->terms.rule);
 		} else if (watch) {
 			nb_watch_retire(engine, watch);
 		}
