@@ -100,7 +100,7 @@ static void put_workloads(struct nb_json *json, const struct nb_answer *answer)
 		open_row(json, answer);
 		nb_json_text(json, "name", row->name);
 		put_optional(json, "instance", row->instance);
-		nb_json_text(json, "selector", nb_selector_words[row->selector]);
+		nb_json_text(json, "selector", nb_selector_names[row->selector]);
 		put_optional(json, "pattern", row->pattern);
 		put_optional(json, "cgroup", row->cgroup);
 		nb_json_flag(json, "attached", row->attached);

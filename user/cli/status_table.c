@@ -62,7 +62,7 @@ static void add_workloads(struct nb_table *table, struct listing *listing,
 			NB_COPY(place.text, row->cgroup);
 		else
 			nb_phrase_add(&place, "", "none for %s: %s",
-				      nb_selector_words[row->selector], row->pattern);
+				      nb_selector_names[row->selector], row->pattern);
 		nb_table_add(table, (const char *[]){ nb_workload_phrase(row).text,
 						      attached ? "yes" : "NO", place.text });
 	}

@@ -238,7 +238,7 @@ static void put_workloads(const struct nb_report *report, struct sighting *seen,
 		while (next < count && !strcmp(seen[next].workload, rows[i].name))
 			next++;
 		nb_print_line(out, "  - name: %s", quoted(rows[i].name).text);
-		put(&page, "%s: %s%s", nb_selector_words[rows[i].selector],
+		put(&page, "%s: %s%s", nb_selector_names[rows[i].selector],
 		    quoted(rows[i].pattern).text,
 		    strlen(rows[i].pattern) == NB_TEXT_SIZE - 1 ? "  # cut short: complete it" :
 								  "");

@@ -7,7 +7,6 @@
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 const char *const nb_mode_words[] = { "enforce", "observe", "off" };
-const char *const nb_selector_words[] = { "cgroup", "unit", "container" };
 
 static uint64_t sum_of(const __u64 *counts, size_t count)
 {

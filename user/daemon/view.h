@@ -70,4 +70,3 @@ uint64_t nb_latency_quantile_ns(const uint64_t latency[NB_LATENCY_BUCKETS], uint
 uint64_t nb_latency_count(const uint64_t latency[NB_LATENCY_BUCKETS]);
 
 extern const char *const nb_mode_words[NB_MODE_OFF + 1];
-extern const char *const nb_selector_words[NB_SELECT_CONTAINER + 1];

@@ -14,8 +14,6 @@ struct nb_loader {
 	size_t rule_count;
 };
 
-extern const char *const nb_selector_names[3]; /* by enum nb_selector */
-
 /* Adds the workloads of a list. */
 int nb_load_workloads(struct nb_loader *loader, const struct nb_node *list);
 /* Adds the one workload of `run`. `rules` may be NULL. */

@@ -62,6 +62,7 @@ struct nb_rule {
 };
 
 enum nb_selector { NB_SELECT_CGROUP, NB_SELECT_UNIT, NB_SELECT_CONTAINER };
+extern const char *const nb_selector_names[NB_SELECT_CONTAINER + 1];
 
 struct nb_workload {
 	char *name;
