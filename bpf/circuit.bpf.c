@@ -78,17 +78,18 @@ __noinline int nb_circuit_make(const struct nb_circuit_key *key, const struct nb
 
 	__u32 index = has_room(control, instance) ? nb_circuit_claim(control) : 0;
 	struct nb_circuit *circuit = nb_circuit_at(index);
+	struct nb_circuit_key own = *key;
 
 	if (!circuit) {
 		NB_ADD(control->faults[NB_FAULT_CIRCUITS_FULL], 1);
 		return 0;
 	}
 	/* The daemon zeroed the rest when it freed it. */
-	circuit->key = *key;
+	circuit->key = own;
 	circuit->terms = *terms;
-	if (bpf_map_update_elem(&nb_index, key, &index, BPF_NOEXIST)) {
+	if (bpf_map_update_elem(&nb_index, &own, &index, BPF_NOEXIST)) {
 		NB_WRITE(circuit->life, NB_FREE);
-		index = find_existing(key); /* another CPU was quicker */
+		index = find_existing(&own); /* another CPU was quicker */
 		if (!index)
 			NB_ADD(control->faults[NB_FAULT_NO_MEMORY], 1);
 		return (int)index;

@@ -128,5 +128,6 @@ NB_INLINE void nb_conn_make_abortable(struct nb_conn *conn, struct bpf_sock *sk,
 	struct nb_socket socket;
 
 	nb_socket_describe(&socket, sk, tcp);
-	conn->abortable = !bpf_map_update_elem(&nb_abortable, &conn->cookie, &socket, BPF_ANY);
+	conn->abortable =
+		!bpf_map_update_elem(&nb_abortable, NB_KEY(conn->cookie), &socket, BPF_ANY);
 }

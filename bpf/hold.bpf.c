@@ -21,7 +21,7 @@ __noinline int nb_still_held(struct nb_conn *conn)
 	if (!conn)
 		return false;
 
-	const struct nb_socket *socket = bpf_map_lookup_elem(&nb_held, &conn->cookie);
+	const struct nb_socket *socket = bpf_map_lookup_elem(&nb_held, NB_KEY(conn->cookie));
 
 	if (socket && socket->spared)
 		conn->unstoppable = true;
@@ -30,7 +30,7 @@ __noinline int nb_still_held(struct nb_conn *conn)
 		report_held(conn->cookie);
 		return true;
 	}
-	conn->held = bpf_map_delete_elem(&nb_held, &conn->cookie);
+	conn->held = bpf_map_delete_elem(&nb_held, NB_KEY(conn->cookie));
 	return conn->held;
 }
 
@@ -48,7 +48,7 @@ __noinline int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool 
 		return true;
 	}
 	nb_socket_describe(&socket, sk, tcp);
-	return !bpf_map_update_elem(&nb_held, &conn->cookie, &socket, BPF_ANY);
+	return !bpf_map_update_elem(&nb_held, NB_KEY(conn->cookie), &socket, BPF_ANY);
 }
 
 /* Whether the call that connect() began, and its permit, still stand for a first request. */

@@ -39,6 +39,9 @@ struct {
 	__uint(max_entries, 256 * 1024);
 } nb_events __weak SEC(".maps");
 
+/* A copy on the stack: Linux 6.1 takes no key from behind a global function's argument. */
+#define NB_KEY(value) (&(__u64){ (value) })
+
 NB_INLINE struct nb_control *nb_control_get(void)
 {
 	__u32 only = 0;

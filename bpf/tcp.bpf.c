@@ -16,7 +16,7 @@ __noinline int nb_conn_untie(struct nb_conn *conn)
 	if (conn->diverted_slot)
 		nb_slot_free(conn->diverted_slot, conn->cookie);
 	if (conn->abortable)
-		bpf_map_delete_elem(&nb_abortable, &conn->cookie);
+		bpf_map_delete_elem(&nb_abortable, NB_KEY(conn->cookie));
 	conn->slot = 0;
 	conn->diverted_slot = 0;
 	conn->abortable = false;

@@ -313,25 +313,21 @@ NB_VERIFIED_ONCE int nb_http1_pass_lines(struct nb_window *window, bool greedy)
 	if (!window)
 		return false;
 
-	__u64 at = window->at, len = window->len;
-
-	for (int i = 0; i < NB_WINDOW_SIZE / 8 && at < len; i++) {
+	/* The position goes through memory, or the verifier follows every sum that it could be. */
+	for (int i = 0; i < NB_WINDOW_SIZE / 8 + 4; i++) {
+		__u32 at = NB_READ(window->at), len = NB_READ(window->len);
 		__u64 marks = nb_word_below(nb_window_word(window, at) ^ NB_EACH_BYTE('\n'), 1);
 
-		if (!marks) {
-			at += 8;
-			continue;
+		at += marks ? nb_word_first(marks) + 1 : 8;
+		window->at = at;
+		if (at >= len) {
+			window->at = len;
+			return marks && at == len;
 		}
-		at += nb_word_first(marks) + 1;
-		if (at > len)
-			break;
-		if (!greedy || at + 8 > len ||
-		    nb_http1_line_may_matter(nb_window_word(window, at))) {
-			window->at = at;
+		if (marks && (!greedy || at + 8 > len ||
+			      nb_http1_line_may_matter(nb_window_word(window, at))))
 			return true;
-		}
 	}
-	window->at = NB_MIN(at, len);
 	return false;
 }
 
