@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What each feature adds to netbreaker's own cost per call."""
 
+from dataclasses import replace
 from typing import Any, Iterator
 
 from harness import policy, workload
@@ -38,9 +39,9 @@ def features(rig: Rig) -> Iterator[Figure]:
     homes = {name: rig.lab.cgroup(f"app{number}") for number, name in enumerate(settings)}
     guard = rig.daemon(policy(*(workload(homes[name], rules=[{"to": "127.0.0.0/8"} | keys])
                                 for name, keys in settings.items())))
-    plain = rig.under_run("plain", HTTP1)
+    references = [rig.under_run("plain", HTTP1), *rig.rivals(HTTP1)]
     for call, work, to in (("request", "requests", HTTP1), ("connection", "connects", ACCEPTOR)):
-        contenders = [rig.direct(to), Contender("plain", plain.cgroup, to, plain.guard),
+        contenders = [rig.direct(to), *(replace(each, to=to) for each in references),
                       *(Contender(name, home.path, to, guard) for name, home in homes.items())]
         results = rig.time_calls(contenders, rig.work(work, 400), rounds=200)
         confirm_healthy(contenders)
@@ -48,6 +49,9 @@ def features(rig: Rig) -> Iterator[Figure]:
         yield Figure(f"**per {call}**, under a policy with none of them", cost, microseconds)
         yield Figure("all off, and on for other workloads",
                      over(minus(results["defaults"], results["plain"]), cost), percent, 0.1)
+        for rival in references[1:]:
+            yield Figure(f"all off, against {rival.name}",
+                         over(minus(results["plain"], results[rival.name]), cost), percent, 0.1)
         for name in FEATURES:
             yield Figure(f"{name} on", over(minus(results[name], results["defaults"]), cost),
                          percent, 0.5)

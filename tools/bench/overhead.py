@@ -126,6 +126,8 @@ def inbound(rig: Rig) -> Iterator[Figure]:
     contenders = [rig.direct(rig.lab.local.unused_address(), name) for name in homes]
     server = peers.origin(rig, more="".join(f"listen {each.to};" for each in contenders))
     server.stop()
+    config = server.directory / "nginx.conf"  # only a master process can inherit listeners
+    config.write_text(config.read_text().replace("master_process off;", ""))
     fds = []
     for contender in contenders:
         listener = homes[contender.name].socket()
