@@ -46,10 +46,9 @@ needs root. _COMMAND_ *--help* lists a command's options and exit statuses.
 *suggest* [run-_PID_]
 	Print a policy drawn from the traffic seen so far.
 
-*doctor* [*--drill*]
+*doctor*
 	Try each kernel feature, name the mend for each that fails, then trip and
-	recover a circuit against a server of its own. *--drill* is the part of
-	that last check which it runs under *run*.
+	recover a circuit against a server of its own.
 
 # LOOKING
 
