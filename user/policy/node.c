@@ -255,6 +255,9 @@ int nb_node_parse(struct nb_nodes *nodes, const char *origin, const char *text, 
 	bool done = false;
 	int err = 0;
 
+	/* libyaml takes time quadratic in their number, before it yields any event. */
+	if (memmem(text, size, "\n%TAG", strlen("\n%TAG")))
+		return nb_node_fail(&at, error, "a policy has no use for %%TAG directives");
 	if (!yaml_parser_initialize(&parser))
 		abort();
 	yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
@@ -268,8 +271,9 @@ int nb_node_parse(struct nb_nodes *nodes, const char *origin, const char *text, 
 			done = event.type == YAML_STREAM_END_EVENT;
 			err = on_event(&builder, &at, &event);
 			if (!err && builder.weight > MAX_WEIGHT)
-				err = nb_node_fail(&at, error,
-						   "too large with its aliases written out");
+				err = nb_node_fail(
+					&at, error,
+					"too many values, counting those that aliases repeat");
 			yaml_event_delete(&event);
 		} else {
 			err = nb_syntax_fail(&parser, origin, text, error);

@@ -246,7 +246,8 @@ static void depth_and_alias_bombs_are_refused(void **state)
 	for (int i = 1; i < 60; i++)
 		fprintf(out, "k%d: &a%d [*a%d, *a%d]\n", i, i, i - 1, i - 1);
 	fclose(out);
-	expect_refusal(bomb, "too large with its aliases");
+	expect_refusal(bomb, "too many values");
+	expect_refusal("%TAG !a! x\n%TAG !b! x\n---\n", "%TAG");
 	expect_refusal(deep, "nested more than 16 deep");
 	expect_refusal("rules: &a [*a]", "inside its own anchor");
 }
