@@ -23,7 +23,7 @@ def test_force_open_rejects_from_the_next_call_on(lab, app, server, target, call
     if called_before:
         assert app.get(server) == 200
 
-    lab.netbreaker("force", "open", target.format(server=server))
+    assert lab.netbreaker("force", "open", target.format(server=server)).stderr == ""
 
     assert app.get_many(3, server) == [REJECTED] * 3
     assert len(server.requests) == called_before
@@ -74,6 +74,22 @@ def test_shed_rejects_its_share_and_counts_no_failure(lab, app, server):
     assert len(server.requests) == 600 - rejected
     expect_counts(daemon, server, successes=600 - rejected, state="closed",
                   rejected_by_reason={"shed": rejected})
+
+
+@pytest.mark.parametrize("mode, switch, warning", [
+    ("observe", "on", "app/any has `mode: observe`"),
+    ("enforce", "off", "until `netbreaker on`"),
+])
+@pytest.mark.parametrize("target", ["app", "{server}"])
+def test_force_says_when_it_will_reject_nothing(lab, app, server, target, mode, switch, warning):
+    daemon = lab.protect(app, mode=mode)
+    app.get(server)
+    daemon.expect(server)
+    lab.netbreaker(switch)
+
+    done = lab.netbreaker("force", "open", target.format(server=server))
+
+    assert warning in done.stderr and app.get(server) == 200
 
 
 def test_the_narrower_override_wins_and_the_wider_returns(lab, app, server):

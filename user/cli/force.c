@@ -2,6 +2,7 @@
 /* netbreaker force and netbreaker reset: set and lift overrides. */
 #include "cli/client.h"
 #include "cli/command.h"
+#include "daemon/view.h"
 
 #define DEFAULT_DURATION "1h"
 
@@ -74,6 +75,47 @@ static void confirm(const struct nb_override *override)
 	printf(" for %s. `netbreaker reset` ends it sooner.\n", duration.text);
 }
 
+/* An address is judged by its circuits, and so only once it has been called. */
+static const struct nb_rule_row *find_unenforced(const struct nb_report *report,
+						 const struct nb_target *target)
+{
+	for (size_t i = 0; i < report->rule_count; i++) {
+		const struct nb_rule_row *rule = &report->rules[i];
+
+		if (rule->mode != NB_ENFORCE &&
+		    nb_target_covers(target, rule->workload, rule->name, NULL))
+			return rule;
+	}
+	for (size_t i = 0; i < report->circuit_count; i++) {
+		const struct nb_rule_row *rule = &report->rules[report->circuits[i].rule];
+
+		if (rule->mode != NB_ENFORCE &&
+		    nb_target_covers(target, "", "", &report->circuits[i].to))
+			return rule;
+	}
+	return NULL;
+}
+
+/* Nobody should walk away believing that calls are rejected when they are not. */
+static void warn_if_unenforced(const struct nb_target *target)
+{
+	NB_AUTO_ANSWERS struct nb_answers answers = {};
+	bool off = false;
+
+	nb_client_gather(&answers);
+	for (size_t i = 0; i < answers.count; i++) {
+		const struct nb_report *report = &answers.items[i].reply.report;
+		const struct nb_rule_row *rule = find_unenforced(report, target);
+
+		off |= report->health.off;
+		if (rule)
+			nb_log("%s/%s has `mode: %s`, so its calls are not rejected",
+			       rule->workload, rule->name, nb_mode_words[rule->mode]);
+	}
+	if (off)
+		nb_log("switched off: nothing is rejected until `netbreaker on`");
+}
+
 static int force(int argc, char **argv)
 {
 	static const struct option options[] = { { "for", required_argument, NULL, 'f' },
@@ -99,9 +141,12 @@ static int force(int argc, char **argv)
 	override->since_wall_ns = nb_wall_ns();
 	override->until_wall_ns = override->since_wall_ns + duration_ns;
 	status = ask(&request);
-	if (!status)
-		confirm(override);
-	return status;
+	if (status)
+		return status;
+	confirm(override);
+	if (override->force != NB_FORCE_CLOSED)
+		warn_if_unenforced(&override->target);
+	return 0;
 }
 
 NB_COMMAND(
@@ -114,7 +159,7 @@ NB_COMMAND(
 		" unless given, at most 365d\n"
 		"  --reason TEXT   shown with your name by `status`, `explain` and `events`\n\n" TARGET_HELP
 		"An address wins over a rule, and a rule over a workload. The daemon's overrides\n"
-		"outlast reloads and restarts.\n\n" EXIT_HELP,
+		"outlast reloads and restarts. Only rules with `mode: enforce` reject.\n\n" EXIT_HELP,
 	.run = force);
 
 static int reset(int argc, char **argv)
