@@ -11,7 +11,7 @@ PKG_CONFIG ?= pkg-config
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
 
-LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libcares libnghttp2 libmnl \
+LIBRARIES := libbpf libelf yaml-0.1 jansson libevent_core libevent_extra libcares libnghttp2 libmnl \
 	libcap ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wno-unused-parameter $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -51,6 +51,19 @@ NB_INLINE void nb_call_mark(struct nb_slot *slot, __u32 bits)
 	}
 }
 
+/* Whether the call that connect() began, and its permit, still stand for a first request. */
+NB_INLINE bool nb_call_still_stands(const struct nb_slot *slot, const struct nb_circuit *circuit,
+				    __u32 call)
+{
+	if (call & (NB_CALL_DIALING | NB_CALL_SLOW | NB_CALL_COUNTED))
+		return true;
+	if (slot->generation != NB_READ(circuit->gate.generation))
+		return false;
+	return call & NB_CALL_PASSING ||
+	       (circuit->terms.force != NB_FORCE_OPEN &&
+		(!circuit->terms.limit[NB_IN_FLIGHT] || call & NB_HOLDS_IN_FLIGHT));
+}
+
 /* Stores only when the value changes, so that the cache line stays shared between CPUs. */
 #define NB_LEARN(place, value)             \
 	do {                               \

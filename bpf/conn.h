@@ -6,6 +6,7 @@
 #include "http1.h"
 #include "kernel.h"
 #include "route.h"
+#include "session.h"
 
 struct nb_conn {
 	__u64 cookie;
@@ -31,6 +32,7 @@ struct nb_conn {
 	bool unstoppable;
 	bool abortable; /* it is listed in nb_abortable */
 	bool multipath;
+	bool inspected; /* `session` is its entry in nb_sessions */
 	__u16 generation; /* under which the latest pipelined request left */
 	__u16 probed; /* the generation in which it was a probe */
 
@@ -38,6 +40,7 @@ struct nb_conn {
 
 	/* As the connect hook saw it. Later hooks may see an address that someone has rewritten. */
 	struct nb_circuit_key key;
+	struct nb_session_key session;
 	__u64 established_ns;
 	__u32 level; /* of the cgroup that claimed it */
 	__u32 diverted_slot; /* marks it, on the circuit that rejected it, as using a fallback */
@@ -64,6 +67,15 @@ int nb_circuit_find(const struct nb_circuit_key *key);
 
 /* tcp.bpf.c: frees all that a connection holds. Its call must have been ended. */
 int nb_conn_untie(struct nb_conn *conn);
+/* Ends its calls, now that the peer has closed or reset it. */
+int nb_peer_hung_up(const struct nb_conn *conn, __u32 failure, __u64 rtt_ns);
+
+/*
+ * session.bpf.c: the answer may be among the bytes that came before a peer left, which only the
+ * caller can decrypt. If so the first is true, and the second judges when the caller closes.
+ */
+int nb_session_defer(const struct nb_conn *conn, __u32 failure);
+int nb_session_settle(const struct nb_conn *conn);
 
 /* Of the cgroup that the running program is attached to. */
 NB_INLINE const struct nb_selection *nb_selection_get(void)

@@ -113,7 +113,12 @@ __noinline int nb_recognise(struct __sk_buff *skb, struct nb_conn *conn,
 			return false;
 		}
 		if (is_tls_record(nb_segment_word(skb, segment), conn->adopted)) {
-			nb_slot_speaks(slot, circuit, NB_TLS);
+			/* Whether an inspected one is visible shows only after its handshake. */
+			if (circuit->terms.inspect_tls && !conn->adopted &&
+			    nb_session_open(skb, conn, segment))
+				slot->protocol = NB_TLS;
+			else
+				nb_slot_speaks(slot, circuit, NB_TLS);
 			NB_LEARN(circuit->answers, true);
 			return false;
 		}
@@ -174,6 +179,8 @@ static __always_inline int on_payload(struct __sk_buff *skb, struct nb_conn *con
 	if (slot->protocol == NB_HTTP1 ||
 	    (is_unrecognised(conn, slot) && nb_recognise(skb, conn, segment)))
 		verdict = nb_http1_send(skb, conn, segment);
+	else if (conn->inspected)
+		verdict = nb_session_send(skb, conn, segment);
 	if (verdict == NB_NOT_HTTP1)
 		verdict = nb_send_opaque(skb, conn);
 	if (verdict == NB_HOLD)

@@ -34,7 +34,6 @@ __noinline int nb_still_held(struct nb_conn *conn)
 	return conn->held;
 }
 
-/* Lists the socket for the daemon, in nb_held or in nb_abortable. */
 __noinline int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool held)
 {
 	struct bpf_sock *sk = skb->sk ? bpf_sk_fullsock(skb->sk) : NULL;
@@ -51,17 +50,20 @@ __noinline int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool 
 	return !bpf_map_update_elem(&nb_held, NB_KEY(conn->cookie), &socket, BPF_ANY);
 }
 
-/* Whether the call that connect() began, and its permit, still stand for a first request. */
-static __always_inline bool continues_connect(const struct nb_slot *slot,
-					      const struct nb_circuit *circuit, __u32 call)
+__noinline int nb_hold(struct __sk_buff *skb, struct nb_conn *conn, __u32 why)
 {
-	if (call & (NB_CALL_DIALING | NB_CALL_SLOW | NB_CALL_COUNTED))
-		return true;
-	if (slot->generation != NB_READ(circuit->gate.generation))
+	const struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
+
+	if (!slot)
 		return false;
-	return call & NB_CALL_PASSING ||
-	       (circuit->terms.force != NB_FORCE_OPEN &&
-		(!circuit->terms.limit[NB_IN_FLIGHT] || call & NB_HOLDS_IN_FLIGHT));
+	conn->held = nb_list_socket(skb, conn, true);
+	if (!conn->held) {
+		nb_count_fault(NB_FAULT_CANNOT_ABORT);
+		return false;
+	}
+	nb_count_rejection(nb_circuit_at(slot->circuit), why);
+	report_held(conn->cookie);
+	return true;
 }
 
 __noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable, __u32 bits)
@@ -81,7 +83,7 @@ __noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool st
 	if (call & NB_CALL_BEGUN) {
 		if (conn->has_sent)
 			return NB_PASS;
-		if (continues_connect(slot, circuit, call)) {
+		if (nb_call_still_stands(slot, circuit, call)) {
 			if (!(call & (NB_CALL_DIALING | NB_CALL_SLOW)))
 				slot->started_ns = bpf_ktime_get_ns();
 			nb_call_mark(slot, NB_CALL_WAITING | bits);
@@ -91,15 +93,9 @@ __noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool st
 	}
 
 	stoppable = stoppable && control->can_abort && !conn->unstoppable;
-	if (!nb_admit(circuit, NB_HOLDS_IN_FLIGHT, stoppable, &pass)) {
-		conn->held = nb_list_socket(skb, conn, true);
-		if (conn->held) {
-			nb_count_rejection(circuit, pass.why);
-			report_held(conn->cookie);
-			return NB_HOLD;
-		}
-		nb_count_fault(NB_FAULT_CANNOT_ABORT);
-	}
+	if (!nb_admit(circuit, NB_HOLDS_IN_FLIGHT, stoppable, &pass) &&
+	    nb_hold(skb, conn, pass.why))
+		return NB_HOLD;
 	if (pass.bits & NB_CALL_PROBE)
 		conn->probed = pass.generation;
 	pass.bits |= NB_CALL_WAITING | bits;

@@ -11,52 +11,18 @@
 __noinline int nb_http1_lose(struct nb_conn *conn)
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
-	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
 
-	if (!circuit)
-		return 0;
-
-	const struct nb_http1_side *side = &conn->http.response;
-	bool has_status = side->status >= 200 && side->state != NB_H1_START &&
-			  side->state < NB_H1_CHUNK_REST && !(side->flags & NB_H1_IN_BODY);
-
-	nb_slot_speaks(slot, circuit, NB_UNFOLLOWED);
-	NB_ADD(circuit->totals.unfollowed, 1);
-	if (!has_status)
-		return nb_call_end_as(slot, NB_IGNORE_UNFOLLOWED);
-	return nb_call_end(slot,
-			   nb_reason_for_status(&circuit->terms, side->status,
-						nb_http1_is_proxied(&conn->http)),
-			   side->status, 0);
+	return slot ? nb_http1_lose_call(slot, &conn->http) : 0;
 }
 
-/* Ends the oldest call. With pipelining, the clock of the next one starts now. */
 __noinline int nb_http1_answered(struct nb_conn *conn, bool tunnel)
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
-	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
 
-	if (!circuit)
+	if (!slot)
 		return 0;
-
-	const struct nb_http1 *http = &conn->http;
-	__u32 status = http->response.status;
-
-	nb_call_end(slot,
-		    nb_reason_for_status(&circuit->terms, status, slot->call & NB_CALL_PROXIED),
-		    status, http->response.retry_after_s);
 	conn->reused = true;
-	if (tunnel) {
-		nb_slot_speaks(slot, circuit, NB_TUNNEL);
-	} else if (nb_http1_pending(http)) {
-		struct nb_pass pass = {
-			.bits = NB_CALL_WAITING | (nb_http1_is_proxied(http) ? NB_CALL_PROXIED : 0),
-			.generation = conn->generation,
-		};
-
-		nb_call_begin(slot, &pass);
-	}
-	return 0;
+	return nb_http1_end_call(slot, &conn->http, conn->generation, tunnel);
 }
 
 static __always_inline __u32 take_stride(struct nb_http1_side *side)

@@ -86,7 +86,8 @@ int nb_ingress(struct __sk_buff *skb)
 	if (slot->protocol == NB_HTTP1) {
 		nb_http1_receive(skb, conn, &segment);
 	} else if (nb_seq_after(segment.end, conn->receive_wanted)) {
-		if (!conn->peer_spoke || slot->call & NB_CALL_BEGUN)
+		if (!(conn->inspected && nb_session_receive(conn)) &&
+		    (!conn->peer_spoke || slot->call & NB_CALL_BEGUN))
 			on_opaque(skb, conn, slot, &segment);
 		conn->receive_wanted = segment.end;
 	}

@@ -95,6 +95,10 @@ NB_INLINE __u64 nb_segment_word(const struct __sk_buff *skb, const struct nb_seg
  * set, and returns NB_PASS; or, if it is `stoppable` and rejected, returns NB_HOLD.
  */
 int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable, __u32 bits);
+/* Holds a request that was rejected. False if it cannot be, and so goes out. */
+int nb_hold(struct __sk_buff *skb, struct nb_conn *conn, __u32 why);
+/* Lists the socket for the daemon, in nb_held or in nb_abortable. */
+int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool held);
 /* Whether a connection whose request was held must stay held. */
 int nb_still_held(struct nb_conn *conn);
 
@@ -106,6 +110,14 @@ int nb_http1_send(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_s
 int nb_http1_receive(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
 /* Stops judging a connection whose stream cannot be followed. */
 int nb_http1_lose(struct nb_conn *conn);
+
+/* session.bpf.c */
+
+/* Files a ClientHello's random, for the uprobes to find. False if it could not. */
+int nb_session_open(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
+/* For an inspected connection. NB_NOT_HTTP1 and false leave the bytes to count as any others. */
+int nb_session_send(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
+int nb_session_receive(struct nb_conn *conn);
 
 /* dns.bpf.c */
 

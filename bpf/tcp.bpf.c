@@ -17,6 +17,9 @@ __noinline int nb_conn_untie(struct nb_conn *conn)
 		nb_slot_free(conn->diverted_slot, conn->cookie);
 	if (conn->abortable)
 		bpf_map_delete_elem(&nb_abortable, NB_KEY(conn->cookie));
+	if (conn->inspected)
+		nb_session_delete(conn->session);
+	conn->inspected = false;
 	conn->slot = 0;
 	conn->diverted_slot = 0;
 	conn->abortable = false;
@@ -140,12 +143,25 @@ static __always_inline void ask_for_state_changes(struct bpf_sock_ops *ops, stru
 		       !bpf_sock_ops_cb_flags_set(ops, (int)(flags | BPF_SOCK_OPS_STATE_CB_FLAG));
 }
 
+static __always_inline bool is_deferred(const struct nb_conn *conn, struct tcp_sock *tcp, __u32 to)
+{
+	int error = nb_sock_of(tcp)->sk_err;
+
+	if (!conn->inspected || error == ECONNABORTED)
+		return false;
+	if (to == BPF_TCP_CLOSE_WAIT)
+		return nb_session_defer(conn, NB_FAIL_CLOSED);
+	return nb_session_defer(conn, error == ECONNRESET ? NB_FAIL_RESET : NB_NO_CALL);
+}
+
 static __always_inline void on_state_change(struct bpf_sock_ops *ops, struct nb_conn *conn,
 					    struct tcp_sock *tcp)
 {
 	/* args[0] holds the old state too, but another program's reply overwrites it. */
 	__u32 from = ops->state, to = ops->args[1];
 
+	if (is_deferred(conn, tcp, to))
+		return;
 	if (to == BPF_TCP_CLOSE)
 		on_closed(conn, tcp, from == BPF_TCP_SYN_SENT);
 	else if (to == BPF_TCP_CLOSE_WAIT)
@@ -204,6 +220,8 @@ int nb_release(struct bpf_sock *sk)
 
 	if (!conn || conn->closed)
 		return 1;
+	if (conn->inspected)
+		nb_session_settle(conn);
 	if (!conn->hooked && conn->has_sent &&
 	    (state == BPF_TCP_CLOSE_WAIT || state == BPF_TCP_CLOSE))
 		nb_peer_hung_up(conn, state == BPF_TCP_CLOSE ? NB_FAIL_RESET : NB_FAIL_CLOSED, 0);

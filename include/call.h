@@ -20,6 +20,7 @@ enum nb_call_bits {
 	NB_CALL_PROXIED = 1 << 6,
 	NB_CALL_SLOW = 1 << 7, /* counted as slow */
 	NB_CALL_COUNTED = 1 << 8, /* counted for good; it stays only to meet its timeout */
+	NB_CALL_GREETED = 1 << 9, /* a TLS handshake: a success, unless a request takes its place */
 
 	/* Its share of the bulkheads, in the order of enum nb_limit. */
 	NB_HOLDS_CONNECTION = 1 << 12, /* belongs to the slot, and outlives the call */
@@ -177,6 +178,8 @@ NB_VERIFIED_ONCE int nb_call_judge(const struct nb_circuit *circuit, const struc
 
 	if (ending->call & NB_CALL_COUNTED || reason == NB_NO_CALL)
 		return NB_NO_CALL;
+	if (ending->call & NB_CALL_GREETED)
+		reason = NB_SUCCESS;
 	if (reason == NB_SUCCESS && slow_ns && ending->call & NB_CALL_WAITING && circuit->answers &&
 	    nb_ending_age_ns(ending) > slow_ns)
 		reason = NB_SLOW;
@@ -207,6 +210,9 @@ NB_VERIFIED_ONCE int nb_call_count(struct nb_circuit *circuit, struct nb_tally *
 	if (call & NB_CALL_WAITING && (ending->reason == NB_SUCCESS || ending->status) &&
 	    circuit->answers)
 		nb_tally_latency(tally, nb_ending_age_ns(ending));
+
+	if (call & NB_CALL_GREETED && reason != NB_NO_CALL)
+		circuit->protocols |= 1U << NB_TLS;
 
 	if (reason == NB_SUCCESS) {
 		NB_ADD(tally->successes, 1);

@@ -32,7 +32,8 @@ struct nb_control {
 	__u32 common_room; /* past its share, it gets more only while fewer than this exist */
 	bool can_abort;
 	bool overhears_dns;
-	__u8 zero[18];
+	__u8 zero[14];
+	__u32 tls_reader; /* names the uprobes that are at work; 0 if there are none */
 
 	/* Written from the kernel, and so kept off the line that every call reads. */
 	__u32 circuit_count;

@@ -104,6 +104,7 @@ static int supervise(struct run *run, const sigset_t *signals, struct nb_error *
 		return nb_fail(error, -EIO,
 			       "the command was not started, as it would be unprotected");
 	wait_for_names(daemon);
+	nb_tls_expect_command(daemon->tls, run->child.argv[0]);
 	code = nb_child_start(&run->child, error);
 	if (code)
 		return code;

@@ -30,6 +30,7 @@ static void fit_to_rules(struct nb_daemon *daemon, const struct nb_coverage *cov
 		daemon->engine->control->overhears_dns = true;
 	nb_engine_unlock(daemon->engine);
 	nb_fallbacks_prepare(daemon, coverage->cgroup);
+	nb_tls_select(daemon->tls, coverage->cgroup, workload);
 }
 
 static int attach(struct nb_daemon *daemon, struct nb_coverage *coverage, int fd,
@@ -94,6 +95,7 @@ void nb_coverage_lost(void *context, struct nb_cgroup *cgroup)
 	struct nb_engine *engine = daemon->engine;
 
 	nb_names_remove_cgroup(daemon->names, cgroup);
+	nb_tls_deselect(daemon->tls, cgroup);
 	/* Once the links are gone, nothing would keep a held request from leaving. */
 	nb_engine_lock(engine);
 	nb_abort_all_held(&engine->aborter, engine->kernel);

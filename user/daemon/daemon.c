@@ -106,6 +106,7 @@ static void make_parts(struct nb_daemon *daemon)
 	daemon->engine = nb_engine_new(daemon->kernel, &daemon->policy->limits);
 	daemon->follower = nb_follower_new(daemon->base, &follow);
 	daemon->names = nb_names_new(daemon->base, &names);
+	daemon->tls = nb_tls_new(daemon->base, daemon->kernel);
 	daemon->notes_event = event_new(daemon->base, daemon->engine->notes_fd,
 					EV_READ | EV_PERSIST, on_notes, daemon);
 	daemon->tick_event = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
@@ -196,6 +197,7 @@ void nb_daemon_stop(struct nb_daemon *daemon)
 		nb_fallbacks_tidy(daemon, true);
 		if (!stays)
 			nb_coverage_detach(daemon);
+		nb_tls_free(daemon->tls);
 		nb_coverage_clear(daemon);
 		nb_follower_free(daemon->follower);
 		nb_names_free(daemon->names);

@@ -4,6 +4,7 @@
 
 #include "daemon/responder.h"
 #include "daemon/service.h"
+#include "daemon/tls.h"
 #include "engine/engine.h"
 #include "kernel/links.h"
 #include "workload/follow.h"
@@ -41,6 +42,7 @@ struct nb_daemon {
 	struct nb_engine *engine;
 	struct nb_follower *follower;
 	struct nb_names *names;
+	struct nb_tls *tls;
 	TAILQ_HEAD(, nb_coverage) coverages;
 	size_t coverage_count;
 	struct nb_open_responder *responders;

@@ -36,8 +36,12 @@ static void add_workloads(struct nb_daemon *daemon, struct nb_report *report)
 
 		if (coverage->member)
 			coverage->member->row = (uint32_t)report->workload_count;
-		NB_COPY(add_workload(report, workload, cgroup->instance, coverage->problem)->cgroup,
-			cgroup->path);
+
+		struct nb_workload_row *row =
+			add_workload(report, workload, cgroup->instance, coverage->problem);
+
+		NB_COPY(row->cgroup, cgroup->path);
+		nb_tls_note(daemon->tls, cgroup, row->note, sizeof(row->note));
 		listed[workload - policy->workloads] = true;
 		report->health.links += coverage->problem ? 0 : NB_HOOKS;
 	}

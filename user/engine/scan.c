@@ -90,7 +90,7 @@ static void check_call(struct sighting *sighting)
 			claim(sighting, NB_CALL_OWN_BITS | NB_HOLDS_CONNECTION, 0, NB_IGNORE_LOCAL);
 		return;
 	}
-	if (!is_dialing && !answers) { /* a sink */
+	if (!is_dialing && (!answers || call & NB_CALL_GREETED)) { /* a sink, or a handshake */
 		if (!NB_READ(sighting->slot->unacked_since) && is_older(sighting, SETTLED_AFTER_NS))
 			claim(sighting, NB_CALL_OWN_BITS, 0, NB_SUCCESS);
 		return;

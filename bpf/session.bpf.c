@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The packet side of inspect_tls: opens sessions, and admits the requests that uprobes announce. */
+#include "packet.h"
+
+/* After the headers of the record and of the handshake message, and the version. */
+#define RANDOM_OFFSET 11
+/* No alert or key update is longer, under any cipher. */
+#define MAX_CONTROL_RECORD 96
+
+static __always_inline struct nb_session *session_of(const struct nb_conn *conn)
+{
+	return conn ? nb_session_find(conn->session) : NULL;
+}
+
+/* The probes that were reading it have gone. */
+static __always_inline void abandon(struct nb_slot *slot, struct nb_circuit *circuit)
+{
+	nb_call_end_as(slot, NB_IGNORE_UNFOLLOWED);
+	nb_slot_speaks(slot, circuit, NB_TLS);
+}
+
+__noinline int nb_session_open(struct __sk_buff *skb, struct nb_conn *conn,
+			       const struct nb_segment *segment)
+{
+	struct nb_session_key key;
+
+	if (!conn || !segment || conn->inspected ||
+	    bpf_skb_load_bytes(skb, segment->offset + RANDOM_OFFSET, &key, sizeof(key)))
+		return false;
+
+	struct nb_session session = { .cookie = conn->cookie, .slot = conn->slot };
+
+	/* A relay in the workload sends the same hello again. It stays with the first socket. */
+	conn->session = key;
+	conn->inspected = !bpf_map_update_elem(&nb_sessions, &key, &session, BPF_NOEXIST);
+	return conn->inspected;
+}
+
+/* TLS 1.3 dresses alerts as data, but nothing else that OpenSSL sends unasked has their length. */
+static __always_inline bool is_alert(__u64 word)
+{
+	return nb_word_head(word, 3) == 0x030315 || nb_word_head(word, 5) == 0x1300030317;
+}
+
+__noinline int nb_session_send(struct __sk_buff *skb, struct nb_conn *conn,
+			       const struct nb_segment *segment)
+{
+	struct nb_session *session = session_of(conn);
+	struct nb_slot *slot = session ? nb_conn_slot(conn) : NULL;
+	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
+
+	if (!circuit || !segment)
+		return NB_NOT_HTTP1;
+	session->slot = conn->slot;
+	if (NB_READ(session->rejected)) {
+		session->rejected = false;
+		if (nb_hold(skb, conn, session->why))
+			return NB_HOLD;
+	}
+	if (slot->protocol == NB_HTTPS && !nb_session_is_read(session, slot, circuit))
+		abandon(slot, circuit);
+	if (slot->protocol != NB_HTTPS)
+		return slot->call & NB_CALL_GREETED ? NB_PASS : NB_NOT_HTTP1;
+
+	if (session->asked) {
+		conn->reused = session->heard || !nb_conn_is_fresh(conn, bpf_ktime_get_ns());
+		if (circuit->terms.has_timeouts && !conn->abortable)
+			nb_list_socket(skb, conn, false);
+	} else if (!session->wrote && !session->hung_up_ns &&
+		   is_alert(nb_segment_word(skb, segment))) {
+		/* The caller is leaving, and if the peer closes first, that is only its reply. */
+		conn->half_closed = true;
+		nb_call_give_up(slot, false);
+	} else if (segment->end - segment->seq > MAX_CONTROL_RECORD && !session->is_http2 &&
+		   nb_http1_pending(&session->http) == 1) {
+		slot->started_ns = bpf_ktime_get_ns(); /* the upload goes on */
+	}
+	session->unstoppable = conn->unstoppable;
+	session->asked = session->wrote = false;
+	return NB_PASS;
+}
+
+/*
+ * A handshake that is answered would be a success, and a server that then says only 503 would
+ * score 50%. So it waits for a request to take its place, unless no caller has ever shown one.
+ */
+static __always_inline bool await_request(struct nb_conn *conn, struct nb_slot *slot,
+					  const struct nb_circuit *circuit)
+{
+	__u32 call = NB_READ(slot->call);
+
+	if (call & NB_CALL_GREETED)
+		return true;
+	if (conn->reused || !(call & NB_CALL_BEGUN) || call & (NB_CALL_SLOW | NB_CALL_COUNTED) ||
+	    (circuit->protocols & (1U << NB_TLS | 1U << NB_HTTPS)) == 1U << NB_TLS)
+		return false;
+	slot->started_ns = bpf_ktime_get_ns();
+	conn->reused = true;
+	return NB_CAS(slot->call, call, (call & ~NB_CALL_WAITING) | NB_CALL_GREETED);
+}
+
+__noinline int nb_session_receive(struct nb_conn *conn)
+{
+	struct nb_session *session = session_of(conn);
+	struct nb_slot *slot = session ? nb_conn_slot(conn) : NULL;
+	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
+
+	if (!circuit)
+		return false;
+	if (slot->protocol == NB_HTTPS && !nb_session_is_read(session, slot, circuit))
+		abandon(slot, circuit);
+	if (slot->protocol == NB_HTTPS) {
+		session->drained = false;
+		if (!NB_READ(session->reading))
+			nb_session_pause(session, slot);
+	} else if (slot->protocol != NB_TLS || !await_request(conn, slot, circuit)) {
+		if (slot->call & NB_CALL_BEGUN)
+			nb_slot_speaks(slot, circuit, slot->protocol);
+		return false;
+	}
+	session->arrived = conn->peer_spoke = true;
+	return true;
+}
+
+__noinline int nb_session_defer(const struct nb_conn *conn, __u32 failure)
+{
+	struct nb_session *session = session_of(conn);
+	struct nb_slot *slot = session ? nb_conn_slot(conn) : NULL;
+
+	if (!slot || slot->protocol != NB_HTTPS ||
+	    !(NB_READ(slot->call) & NB_CALL_BEGUN || slot->flags & NB_SLOT_BUSY))
+		return false;
+	if (!session->hung_up_ns && session->arrived && failure != NB_NO_CALL) {
+		session->hang_up = failure;
+		session->hung_up_ns = bpf_ktime_get_ns();
+	}
+	return session->hung_up_ns != 0;
+}
+
+__noinline int nb_session_settle(const struct nb_conn *conn)
+{
+	const struct nb_session *session = session_of(conn);
+
+	if (session && session->hung_up_ns && session->drained)
+		nb_peer_hung_up(conn, session->hang_up, bpf_ktime_get_ns() - session->hung_up_ns);
+	return 0;
+}
