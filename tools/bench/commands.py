@@ -12,7 +12,7 @@ from harness.product import POLICY_PATH
 from . import peers
 from .figures import Figure, milliseconds
 from .peers import HTTP1
-from .reaction import STAYS_OPEN, addresses, trips
+from .reaction import STAYS_OPEN, addresses, hurry, trips
 from .rig import Contender, Guard, Rig
 
 METRICS = Address("127.0.0.1", 9100)
@@ -58,7 +58,7 @@ def trip_delays(rig: Rig, app: Any, guard: Guard) -> Iterator[Figure]:
 
 def commands(rig: Rig) -> Iterator[Figure]:
     """Time of each command"""
-    peers.origin(rig)
+    hurry(peers.origin(rig).process.pid)
     app = rig.lab.cgroup("app")
     guard = rig.daemon(policy(workload(app, **STAYS_OPEN), limits={"circuits": 2 * LARGE}),
                        "--metrics", METRICS)

@@ -40,7 +40,8 @@ def features(rig: Rig) -> Iterator[Figure]:
     guard = rig.daemon(policy(*(workload(homes[name], rules=[{"to": "127.0.0.0/8"} | keys])
                                 for name, keys in settings.items())))
     references = [rig.under_run("plain", HTTP1), *rig.rivals(HTTP1)]
-    for call, work, to in (("request", "requests", HTTP1), ("connection", "connects", ACCEPTOR)):
+    # Bare connections go first: once the circuit of `per: rule` has spoken, they are ignored.
+    for call, work, to in (("connection", "connects", ACCEPTOR), ("request", "requests", HTTP1)):
         contenders = [rig.direct(to), *(replace(each, to=to) for each in references),
                       *(Contender(name, home.path, to, guard) for name, home in homes.items())]
         results = rig.time_calls(contenders, rig.work(work, 400), rounds=200)

@@ -89,6 +89,8 @@ class Figure:
     def cells(self) -> list[str]:
         spreads = [" to ".join(map(self.unit, ends)) if len(self.samples) > 1 else ""
                    for ends in (self._interval(), (self._at(0.25), self._at(0.75)))]
+        if self.quantile == 1:
+            spreads[0] = ""  # the worst that was seen estimates nothing
         return [self.label, self.unit(self._at(self.quantile)), *spreads, *self._verdict()]
 
 

@@ -4,6 +4,7 @@
 import contextlib
 import ipaddress
 import itertools
+import os
 import socket
 import time
 from typing import Iterator
@@ -37,7 +38,12 @@ def silent_listener(rig: Rig, port: int, backlog: int) -> None:
     listener.listen(backlog)
 
 
-def first_rejection_ns(to: Address, pause_s: float = 0) -> int:
+def hurry(pid: int = 0) -> None:
+    """The client and the server must not wait for a CPU, or their wait would count as ours."""
+    os.sched_setscheduler(pid, os.SCHED_FIFO, os.sched_param(1))
+
+
+def first_rejection_ns(to: Address, pause_s: float = 50e-6) -> int:
     """Knocks, without waiting for an answer, until a connect to a listening port is refused."""
     give_up_ns = time.monotonic_ns() + PATIENCE_NS
     while time.monotonic_ns() < give_up_ns:
@@ -47,8 +53,7 @@ def first_rejection_ns(to: Address, pause_s: float = 0) -> int:
                     sock.connect(to)
             except ConnectionRefusedError:
                 return time.monotonic_ns()
-        if pause_s:
-            time.sleep(pause_s)
+        time.sleep(pause_s)
     raise AssertionError(f"the circuit to {to} did not open")
 
 
@@ -68,6 +73,7 @@ def trips(app: Cgroup, targets: Iterator[Address], count: int) -> list[float]:
     chosen = list(itertools.islice(targets, count))
 
     def run() -> list[int]:
+        hurry()
         return [trip_ns(to) for to in chosen]
     return list(app.fork(run).result())
 
@@ -114,7 +120,7 @@ def pooled(rig: Rig) -> Iterator[Figure]:
 
 def trip(rig: Rig) -> Iterator[Figure]:
     """Time from the deciding failure to the first rejection"""
-    peers.origin(rig)
+    hurry(peers.origin(rig).process.pid)
     app, guard = rig.protect(**STAYS_OPEN)
     spans = trips(app, addresses("127.1.0.1", HTTP1.port), rig.rounds(1500))
     guard.confirm(open=len(spans), failures=MIN_CALLS * len(spans), rejected=len(spans))

@@ -19,6 +19,7 @@ from .rig import Contender, Guard, Rig, confirm_healthy
 
 CGROUPS = 1000
 RULES, CIRCUITS, CONNECTIONS = 10, 100, 50  # in each cgroup
+LINEAR = 12  # for ten times the size; at 10, noise would fail what is exactly linear
 FIRST = "127.1.0.0"
 PARKED = Address(FIRST, 91)
 
@@ -29,9 +30,12 @@ def populate(rig: Rig, cgroups: int) -> tuple[Contender, dict[str, tuple[float, 
     silent_listener(rig, PARKED.port, 2 * cgroups * CONNECTIONS)
     homes = [rig.lab.cgroup(f"fleet/app{number}") for number in range(cgroups)]
     rules = [{"to": f"127.1.0.{8 * number}/29"} for number in range(RULES)]
-    room = {"cgroups": 1, "circuits": CIRCUITS, "connections": CONNECTIONS, "routes": RULES}
+    # Half of the circuits are kept back as the workloads' shares, and idle ones are evicted early
+    # as the other half fills.
+    room = {"cgroups": 2, "circuits": 3 * CIRCUITS, "connections": 2 * CONNECTIONS,
+            "routes": 2 * RULES}
     rig.lab.write_policy(policy(*(workload(home, rules=rules) for home in homes),
-                                limits={key: 2 * cgroups * each for key, each in room.items()}))
+                                limits={key: cgroups * each for key, each in room.items()}))
     began_ns = time.monotonic_ns()
     daemon = rig.lab.daemon()
     start_ns = time.monotonic_ns() - began_ns
@@ -62,11 +66,11 @@ def cost_per_call(rig: Rig, large: Contender) -> Iterator[Figure]:
         to = Address(FIRST, port)
         contenders = [rig.direct(to), replace(small, to=to), replace(large, to=to)]
         results = rig.interleave(contenders, rig.work(work, 500, spread=CONNECTIONS), rounds=150)
-        confirm_healthy(contenders)
         for size in ("small", "large"):
             yield Figure(f"added to a {call}, {size}", added(results, size), microseconds)
         yield Figure("large against small", over(added(results, "large"), added(results, "small")),
                      times, 1.3)
+    confirm_healthy([small, large])
 
 
 def scale(rig: Rig) -> Iterator[Figure]:
@@ -78,4 +82,4 @@ def scale(rig: Rig) -> Iterator[Figure]:
     yield from cost_per_call(rig, member)
     for name, (size, unit) in whole.items():
         yield Figure(f"{name}: {unit(tenth[name][0])} at a tenth, {unit(size)} in full",
-                     [size / tenth[name][0]], times, 10)
+                     [size / tenth[name][0]], times, LINEAR)

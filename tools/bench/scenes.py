@@ -21,12 +21,12 @@ WORKERS, DEADLINE_S, GOOD_S = 16, 1, 0.25
 RETRIES, BUDGET = 3, 0.2
 
 PLOT = """
-set terminal svg size 760,340 font "sans-serif,13" background "white"
+set terminal svg size 800,360 font "sans-serif,13" background "white"
 set output "{path}"
 set title "{title}"
 set xlabel "seconds"; set ylabel "{measure}"
-set xrange [0:{length}]; set yrange [0:{top}]
-set border 3; set tics nomirror out; set key below
+set xrange [0:{length}]; set yrange [-{top}/30.0:{top}]
+set border 3; set tics nomirror out; set key below horizontal maxrows 1 width -4
 set object rectangle from {fault},graph 0 to {healed},graph 1 behind \\
     fillcolor "#f0f0f0" fillstyle solid noborder
 set label "{during}" at ({fault}+{healed})/2,graph 0.95 center textcolor "#555555"
@@ -106,8 +106,8 @@ def cascade(rig: Rig) -> Iterator[Figure]:
     hung.resume()
     without, ours = series = [binned(service.result(), zero) for service in services]
     assert guard.totals()["rejected"], guard.totals()
-    plot(rig, "cascade", series, title="A hung dependency takes every worker, or does not",
-         measure="timely answers a second, healthy path", top=1.3 * RATE,
+    plot(rig, "cascade", series, title="Goodput of the healthy path, with one pool of workers",
+         measure="timely answers a second", top=1.3 * RATE,
          during="another dependency hangs", without="without netbreaker",
          ours=f"with netbreaker, response\\\\_timeout: {DEADLINE_S}s")
     hang = between(ours, FAULT_S, HEALED_S)
