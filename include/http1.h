@@ -38,6 +38,7 @@ enum nb_http1_flags {
 	NB_H1_IS_HEAD = 1 << 4,
 	NB_H1_IS_CONNECT = 1 << 5,
 	NB_H1_IS_PROXIED = 1 << 6,
+	NB_H1_AFTER_CR = 1 << 7, /* at the start of a line */
 };
 
 struct nb_http1_side {
@@ -197,24 +198,26 @@ NB_VERIFIED_ONCE int nb_http1_read_token(struct nb_http1_side *side, struct nb_w
 	return 0;
 }
 
-/* What follows "HTTP/1." in a response: "1 200". */
+/* What follows "HTTP/1." in a response: "1 200 ". */
 NB_VERIFIED_ONCE int nb_http1_read_status(struct nb_http1_side *side, struct nb_window *window)
 {
 	if (!side || !window)
 		return 0;
 
-	__u32 count = NB_MIN(5U - side->count, nb_window_left(window));
+	__u32 count = NB_MIN(6U - side->count, nb_window_left(window));
 
 	side->value |= nb_word_head(nb_window_peek(window), count) << (side->count * 8 & 63);
 	side->count += count;
 	window->at += count;
-	if (side->count < 5)
+	if (side->count < 6)
 		return 0;
+	window->at--; /* the blank after the status may be the end of the line */
 
 	__u64 digits = side->value ^ NB_WORD("0 000\0\0\0");
 	__u8 hundreds = digits >> 16, tens = digits >> 24, units = digits >> 32;
 
-	if ((__u16)digits > 9 || !hundreds || hundreds > 9 || tens > 9 || units > 9) {
+	if ((__u16)digits > 9 || !hundreds || hundreds > 9 || tens > 9 || units > 9 ||
+	    side->value >> 40 > ' ') {
 		side->state = NB_H1_LOST;
 		return 0;
 	}
@@ -340,10 +343,15 @@ NB_VERIFIED_ONCE int nb_http1_start_line(struct nb_http1_side *side, struct nb_w
 	__u64 word = nb_window_peek(window);
 	__u8 letter = word | 0x20;
 
-	if ((__u8)word == '\r') {
+	if (side->flags & NB_H1_AFTER_CR) {
+		side->flags &= ~NB_H1_AFTER_CR;
+		letter = 0;
+	} else if ((__u8)word == '\r') {
 		word >>= 8;
-		if (++window->at == window->len)
+		if (++window->at == window->len) {
+			side->flags |= NB_H1_AFTER_CR;
 			return false;
+		}
 		letter = 0;
 	}
 	if ((__u8)word == '\n') {
@@ -439,6 +447,16 @@ NB_INLINE enum nb_http1_event nb_http1_queue_request(struct nb_http1 *http)
 	return NB_HTTP1_REQUEST;
 }
 
+/* Some programs put a line break after a body. */
+NB_INLINE bool nb_http1_pass_break(struct nb_window *window)
+{
+	__u8 c = nb_window_peek(window);
+	bool is_break = c == '\r' || c == '\n';
+
+	window->at += is_break;
+	return is_break;
+}
+
 /*
  * The two step functions read some of a window that is not yet exhausted. Each call consumes a
  * byte or changes state, so a loop over them ends.
@@ -451,12 +469,8 @@ NB_VERIFIED_ONCE int nb_http1_step_request(struct nb_http1 *http, struct nb_wind
 	struct nb_http1_side *side = &http->request;
 
 	if (side->state == NB_H1_START) {
-		__u8 c = nb_window_peek(window);
-
-		if (c == '\r' || c == '\n') { /* some clients put a line break after a body */
-			window->at++;
+		if (nb_http1_pass_break(window))
 			return NB_HTTP1_MORE;
-		}
 		side->flags = 0;
 		nb_http1_expect(side, NB_H1_METHOD, 0);
 	}
@@ -505,6 +519,8 @@ NB_VERIFIED_ONCE int nb_http1_step_response(struct nb_http1 *http, struct nb_win
 	struct nb_http1_side *side = &http->response;
 
 	if (side->state == NB_H1_START) {
+		if (nb_http1_pass_break(window))
+			return NB_HTTP1_MORE;
 		side->flags = 0;
 		side->status = 0;
 		side->retry_after_s = 0;
