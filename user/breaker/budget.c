@@ -22,6 +22,8 @@
 #define BASELINE_CALLS 200
 #define BASELINE_CALLS_MIN 10
 
+/* The rest of the budget pays for the calls before the limit applied, and for the burst. */
+#define STEADY_SHARE 0.75
 #define BURST_NS (100 * NB_MS)
 #define BURST_CALLS_MIN 2
 #define RAMP_FIRST_SHED_PPM 900000
@@ -140,7 +142,7 @@ static struct nb_rate allowance(const struct nb_budget *budget, uint32_t budget_
 	if (sum.successes < BASELINE_CALLS_MIN)
 		return (struct nb_rate){ 0 };
 	interval_ns = (uint64_t)ceil((double)sum.span_ns / (double)sum.successes /
-				     (1 + (double)budget_ppm / NB_WHOLE));
+				     (1 + STEADY_SHARE * budget_ppm / NB_WHOLE));
 	return (struct nb_rate){ interval_ns,
 				 NB_MAX(BURST_NS / interval_ns, BURST_CALLS_MIN) * interval_ns };
 }

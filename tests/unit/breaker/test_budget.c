@@ -98,7 +98,7 @@ static void a_storm_is_held_to_the_budget_for_as_long_as_it_lasts(void **state)
 		assert_in_range(live(&world, 1, rates[i], 1).served, 0, healthy * 1.5 + 12);
 		for (int spell = 0; spell < 3; spell++)
 			assert_in_range(live(&world, 10, rates[i], 1).served, healthy * 8,
-					healthy * 12.8 + 2);
+					healthy * 12 + 2);
 		nb_budget_free(world.budget);
 	}
 }
@@ -109,7 +109,7 @@ static void a_partial_outage_is_not_learnt_as_health(void **state)
 
 	live(&world, 10, 1000, 0);
 	live(&world, 30, 1000, 0.4);
-	assert_in_range(live(&world, 10, 1000, 0.4).served, 10000, 12800);
+	assert_in_range(live(&world, 10, 1000, 0.4).served, 10000, 12000);
 	nb_budget_free(world.budget);
 }
 
@@ -119,7 +119,7 @@ static void the_limit_follows_the_last_healthy_rate(void **state)
 
 	live(&world, 20, 50, 0);
 	live(&world, 2.5, 2000, 0);
-	assert_in_range(live(&world, 5, 2000, 1).served, 11000, 13200);
+	assert_in_range(live(&world, 5, 2000, 1).served, 10500, 12000);
 	nb_budget_free(world.budget);
 }
 
