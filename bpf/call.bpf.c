@@ -153,9 +153,13 @@ __noinline int nb_call_end(struct nb_slot *slot, __u32 reason, __u32 status, __u
 	return 0;
 }
 
-static __always_inline enum nb_reason give_up_reason(const struct nb_slot *slot,
-						     struct nb_circuit *circuit, bool exiting)
+__noinline int nb_call_give_up_reason(const struct nb_slot *slot, bool exiting)
 {
+	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
+
+	if (!circuit)
+		return NB_NO_CALL;
+
 	__u64 grace_ns = circuit->terms.cancel_grace_ms * NB_MS, now_ns, last_ns;
 	__u32 call = NB_READ(slot->call);
 
@@ -174,13 +178,4 @@ static __always_inline enum nb_reason give_up_reason(const struct nb_slot *slot,
 	if (now_ns < last_ns + GIVE_UP_ECHO_NS || !NB_CAS(circuit->gave_up_ns, last_ns, now_ns))
 		return NB_IGNORE_CANCELLED;
 	return NB_FAIL_GAVE_UP;
-}
-
-__noinline int nb_call_give_up(struct nb_slot *slot, bool exiting)
-{
-	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
-
-	if (circuit && NB_READ(slot->call) & NB_CALL_BEGUN)
-		nb_call_end_as(slot, give_up_reason(slot, circuit, exiting));
-	return 0;
 }

@@ -32,8 +32,8 @@ int nb_slot_free(__u32 index, __u64 cookie);
 int nb_call_begin(struct nb_slot *slot, const struct nb_pass *pass);
 /* Does nothing if the slot has no call. */
 int nb_call_end(struct nb_slot *slot, __u32 reason, __u32 status, __u32 retry_after_s);
-/* Ends the call as the caller's timeout, or as a cancellation. */
-int nb_call_give_up(struct nb_slot *slot, bool exiting);
+/* Tells the caller's timeout from a cancellation. The call must then be ended with the result. */
+int nb_call_give_up_reason(const struct nb_slot *slot, bool exiting);
 
 NB_INLINE int nb_call_end_as(struct nb_slot *slot, enum nb_reason reason)
 {
@@ -62,6 +62,25 @@ NB_INLINE bool nb_call_still_stands(const struct nb_slot *slot, const struct nb_
 	return call & NB_CALL_PASSING ||
 	       (circuit->terms.force != NB_FORCE_OPEN &&
 		(!circuit->terms.limit[NB_IN_FLIGHT] || call & NB_HOLDS_IN_FLIGHT));
+}
+
+/* `probed` is when the connection was a probe, which must be left to say what it came for. */
+NB_INLINE bool nb_pool_may_stop(const struct nb_circuit *circuit, __u16 probed)
+{
+	union nb_gate gate = nb_gate_read(circuit);
+
+	return circuit->terms.pooled == NB_POOLED_ALL &&
+	       !(gate.state == NB_HALF_OPEN && probed == gate.generation);
+}
+
+/* Whether `pooled: all` stops a connection at its next turn, whatever else it is in the middle of.
+ */
+NB_INLINE bool nb_pool_must_stop(const struct nb_circuit *circuit, __u16 probed)
+{
+	union nb_gate gate = nb_gate_read(circuit);
+
+	return nb_pool_may_stop(circuit, probed) &&
+	       (gate.state != NB_CLOSED || circuit->terms.force == NB_FORCE_OPEN);
 }
 
 /* Stores only when the value changes, so that the cache line stays shared between CPUs. */

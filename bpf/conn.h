@@ -5,6 +5,7 @@
 #include "calls.h"
 #include "http1.h"
 #include "kernel.h"
+#include "multiplex.h"
 #include "route.h"
 #include "session.h"
 
@@ -33,10 +34,15 @@ struct nb_conn {
 	bool abortable; /* it is listed in nb_abortable */
 	bool multipath;
 	bool inspected; /* `session` is its entry in nb_sessions */
+	bool multiplexed; /* `http2` is in use */
+	bool opening; /* the HTTP/2 follower stands at a stream that was held */
 	__u16 generation; /* under which the latest pipelined request left */
 	__u16 probed; /* the generation in which it was a probe */
 
-	struct nb_http1 http;
+	union {
+		struct nb_http1 http;
+		struct nb_http2 http2; /* the larger */
+	};
 
 	/* As the connect hook saw it. Later hooks may see an address that someone has rewritten. */
 	struct nb_circuit_key key;

@@ -60,7 +60,8 @@ __noinline int nb_adopt(struct __sk_buff *skb)
 /* Starts over on a stream of which we have not seen everything. */
 static __always_inline void pick_up(struct nb_conn *conn, const struct nb_segment *segment)
 {
-	conn->http = (struct nb_http1){ 0 };
+	conn->http2 = (struct nb_http2){ 0 };
+	conn->multiplexed = conn->opening = false;
 	conn->send_wanted = segment->seq;
 	conn->receive_wanted = segment->ack;
 	conn->adopted = conn->reused = conn->has_heard = true;
@@ -99,6 +100,7 @@ __noinline int nb_recognise(struct __sk_buff *skb, struct nb_conn *conn,
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
+	__u64 word;
 
 	if (!circuit || !segment)
 		return false;
@@ -112,7 +114,10 @@ __noinline int nb_recognise(struct __sk_buff *skb, struct nb_conn *conn,
 			nb_slot_speaks(slot, circuit, NB_OTHER);
 			return false;
 		}
-		if (is_tls_record(nb_segment_word(skb, segment), conn->adopted)) {
+		word = nb_segment_word(skb, segment);
+		if (word == NB_WORD(NB_H2_PREFACE))
+			return nb_http2_start(conn);
+		if (is_tls_record(word, conn->adopted)) {
 			/* Whether an inspected one is visible shows only after its handshake. */
 			if (circuit->terms.inspect_tls && !conn->adopted &&
 			    nb_session_open(skb, conn, segment))
@@ -136,19 +141,15 @@ __noinline int nb_send_opaque(struct __sk_buff *skb, struct nb_conn *conn)
 		return NB_PASS;
 
 	const struct nb_terms *terms = &circuit->terms;
-	union nb_gate gate = nb_gate_read(circuit);
 	bool is_first = !conn->has_sent && !conn->peer_spoke;
 	bool is_tunnel = slot->protocol == NB_TUNNEL;
-	/* A probe must be left to finish its handshake and to say what it came for. */
-	bool is_probing = gate.state == NB_HALF_OPEN && conn->probed == gate.generation;
-	bool stoppable = terms->pooled == NB_POOLED_ALL && !is_probing;
-	bool is_shut = gate.state != NB_CLOSED || terms->force == NB_FORCE_OPEN;
 
-	if (!is_first && !(terms->turns && !is_tunnel) && !(stoppable && is_shut))
+	if (!is_first && !(terms->turns && !is_tunnel) && !nb_pool_must_stop(circuit, conn->probed))
 		return NB_PASS;
 	if (terms->turns)
 		NB_LEARN(circuit->answers, true);
-	return nb_send_call(skb, conn, stoppable, is_tunnel ? NB_CALL_PROXIED : 0);
+	return nb_send_call(skb, conn, nb_pool_may_stop(circuit, conn->probed),
+			    is_tunnel ? NB_CALL_PROXIED : 0);
 }
 
 /* An adopted connection may have been caught in mid-upload, so each turn gets another look. */
@@ -181,6 +182,10 @@ static __always_inline int on_payload(struct __sk_buff *skb, struct nb_conn *con
 		verdict = nb_http1_send(skb, conn, segment);
 	else if (conn->inspected)
 		verdict = nb_session_send(skb, conn, segment);
+	else if (conn->multiplexed)
+		verdict = nb_http2_send(skb, conn, segment);
+	if (verdict == NB_LOST)
+		nb_http2_lose(conn);
 	if (verdict == NB_NOT_HTTP1)
 		verdict = nb_send_opaque(skb, conn);
 	if (verdict == NB_HOLD)
@@ -207,6 +212,8 @@ static __always_inline void check_nothing_missed(struct nb_conn *conn,
 	slot = nb_conn_slot(conn);
 	if (slot && slot->protocol == NB_HTTP1)
 		nb_http1_lose(conn);
+	else if (conn->multiplexed)
+		nb_http2_lose(conn);
 	conn->receive_wanted = segment->ack;
 }
 

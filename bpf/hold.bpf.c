@@ -66,22 +66,39 @@ __noinline int nb_hold(struct __sk_buff *skb, struct nb_conn *conn, __u32 why)
 	return true;
 }
 
-__noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable, __u32 bits)
+__noinline int nb_admit_or_hold(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable,
+				struct nb_pass *pass)
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
 	const struct nb_control *control = nb_control_get();
+
+	if (!circuit || !control || !pass)
+		return NB_PASS;
+	stoppable = stoppable && control->can_abort && !conn->unstoppable;
+	if (!nb_admit(circuit, NB_HOLDS_IN_FLIGHT, stoppable, pass) &&
+	    nb_hold(skb, conn, pass->why))
+		return NB_HOLD;
+	if (pass->bits & NB_CALL_PROBE)
+		conn->probed = pass->generation;
+	return NB_PASS;
+}
+
+__noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable, __u32 bits)
+{
+	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
+	struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
 	struct nb_pass pass = { 0 };
 	__u32 call;
 
-	if (!circuit || !control)
+	if (!circuit)
 		return NB_PASS;
 	if (circuit->terms.has_timeouts && !conn->abortable)
 		nb_list_socket(skb, conn, false);
 
 	call = NB_READ(slot->call);
 	if (call & NB_CALL_BEGUN) {
-		if (conn->has_sent)
+		if (conn->has_sent && !conn->multiplexed)
 			return NB_PASS;
 		if (nb_call_still_stands(slot, circuit, call)) {
 			if (!(call & (NB_CALL_DIALING | NB_CALL_SLOW)))
@@ -92,12 +109,8 @@ __noinline int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool st
 		nb_call_end_as(slot, NB_NO_CALL);
 	}
 
-	stoppable = stoppable && control->can_abort && !conn->unstoppable;
-	if (!nb_admit(circuit, NB_HOLDS_IN_FLIGHT, stoppable, &pass) &&
-	    nb_hold(skb, conn, pass.why))
+	if (nb_admit_or_hold(skb, conn, stoppable, &pass) == NB_HOLD)
 		return NB_HOLD;
-	if (pass.bits & NB_CALL_PROBE)
-		conn->probed = pass.generation;
 	pass.bits |= NB_CALL_WAITING | bits;
 	nb_call_begin(slot, &pass);
 	return NB_PASS;

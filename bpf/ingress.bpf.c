@@ -50,6 +50,15 @@ static __always_inline void on_opaque(struct __sk_buff *skb, struct nb_conn *con
 	nb_call_end_as(slot, NB_SUCCESS);
 }
 
+/* An HTTP/2 server need not wait for the preface to send SETTINGS: type 4, no flags, stream 0. */
+static __always_inline bool greets_in_http2(const struct __sk_buff *skb,
+					    const struct nb_segment *segment)
+{
+	__u64 word = nb_segment_word(skb, segment);
+
+	return (word & ~0xff0000ULL) == NB_H2_SETTINGS << 24 && (__u8)(word >> 16) % 6 == 0;
+}
+
 SEC("cgroup_skb/ingress")
 int nb_ingress(struct __sk_buff *skb)
 {
@@ -70,7 +79,9 @@ int nb_ingress(struct __sk_buff *skb)
 		return NB_PASS;
 	if (!nb_segment_read(skb, &segment)) { /* behind an IPv6 extension header */
 		slot->unacked_since = 0;
-		if (slot->protocol != NB_UNFOLLOWED)
+		if (conn->multiplexed)
+			nb_http2_lose(conn);
+		else if (slot->protocol != NB_UNFOLLOWED)
 			nb_http1_lose(conn);
 		return NB_PASS;
 	}
@@ -83,8 +94,13 @@ int nb_ingress(struct __sk_buff *skb)
 	if (segment.seq == segment.end)
 		return NB_PASS;
 
+	if (slot->protocol == NB_UNKNOWN && !conn->multipath && greets_in_http2(skb, &segment))
+		nb_http2_start(conn);
 	if (slot->protocol == NB_HTTP1) {
 		nb_http1_receive(skb, conn, &segment);
+	} else if (NB_READ(conn->multiplexed)) {
+		if (nb_http2_receive(skb, conn, &segment) == NB_LOST)
+			nb_http2_lose(conn);
 	} else if (nb_seq_after(segment.end, conn->receive_wanted)) {
 		if (!(conn->inspected && nb_session_receive(conn)) &&
 		    (!conn->peer_spoke || slot->call & NB_CALL_BEGUN))

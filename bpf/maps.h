@@ -36,7 +36,7 @@ NB_SHARED_ARRAY(nb_slots, struct nb_slot);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 256 * 1024);
+	__uint(max_entries, NB_RING_SIZE);
 } nb_events __weak SEC(".maps");
 
 /* A copy on the stack: Linux 6.1 takes no key from behind a global function's argument. */

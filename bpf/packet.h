@@ -95,6 +95,9 @@ NB_INLINE __u64 nb_segment_word(const struct __sk_buff *skb, const struct nb_seg
  * set, and returns NB_PASS; or, if it is `stoppable` and rejected, returns NB_HOLD.
  */
 int nb_send_call(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable, __u32 bits);
+/* The same decision, for a call that the caller will begin with `pass` on another slot. */
+int nb_admit_or_hold(struct __sk_buff *skb, struct nb_conn *conn, bool stoppable,
+		     struct nb_pass *pass);
 /* Holds a request that was rejected. False if it cannot be, and so goes out. */
 int nb_hold(struct __sk_buff *skb, struct nb_conn *conn, __u32 why);
 /* Lists the socket for the daemon, in nb_held or in nb_abortable. */
@@ -110,6 +113,15 @@ int nb_http1_send(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_s
 int nb_http1_receive(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
 /* Stops judging a connection whose stream cannot be followed. */
 int nb_http1_lose(struct nb_conn *conn);
+
+/* http2.bpf.c */
+
+int nb_http2_start(struct nb_conn *conn);
+/* These leave it to the caller to act on NB_LOST, as the chain of calls would be too deep. */
+#define NB_LOST (-2)
+int nb_http2_send(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
+int nb_http2_receive(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
+int nb_http2_lose(struct nb_conn *conn);
 
 /* session.bpf.c */
 

@@ -27,6 +27,17 @@ __noinline int nb_conn_untie(struct nb_conn *conn)
 	return 0;
 }
 
+static __always_inline void end_streams(const struct nb_conn *conn, struct nb_slot *slot,
+					enum nb_reason reason, __u64 race_ns)
+{
+	struct nb_sweep sweep = { conn->cookie, race_ns, conn->slot, .reason = reason };
+
+	if (!(slot->flags & NB_SLOT_BUSY))
+		return;
+	slot->flags = NB_SLOT_MULTIPLEXED;
+	nb_streams_sweep(&sweep);
+}
+
 /* Whether a peer owes an answer here, as opposed to being free to hang up instead. */
 static __always_inline bool answer_is_due(const struct nb_conn *conn, const struct nb_slot *slot)
 {
@@ -59,8 +70,12 @@ __noinline int nb_peer_hung_up(const struct nb_conn *conn, __u32 failure, __u64 
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 
-	if (slot && NB_READ(slot->call) & NB_CALL_BEGUN)
+	if (!slot)
+		return 0;
+	if (NB_READ(slot->call) & NB_CALL_BEGUN)
 		nb_call_end_as(slot, hang_up_reason(conn, slot, failure, rtt_ns));
+	end_streams(conn, slot, conn->half_closed ? NB_IGNORE_CANCELLED : failure,
+		    conn->reused ? NB_RACE_NS + rtt_ns : 0);
 	return 0;
 }
 
@@ -72,11 +87,16 @@ __noinline int nb_caller_left(const struct nb_conn *conn, bool met_icmp)
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 
-	if (!slot || !(NB_READ(slot->call) & NB_CALL_BEGUN))
+	if (!slot || !(NB_READ(slot->call) & NB_CALL_BEGUN || slot->flags & NB_SLOT_BUSY))
 		return 0;
 	if (met_icmp && slot->call & NB_CALL_DIALING)
 		return nb_call_end_as(slot, NB_FAIL_UNREACHABLE);
-	return nb_call_give_up(slot, nb_task_is(PF_EXITING));
+
+	bool exiting = nb_task_is(PF_EXITING);
+
+	nb_call_end_as(slot, nb_call_give_up_reason(slot, exiting));
+	end_streams(conn, slot, exiting ? NB_IGNORE_CANCELLED : NB_FAIL_GAVE_UP, 0);
+	return 0;
 }
 
 static __always_inline __u64 rtt_of(const struct tcp_sock *tcp)
@@ -103,6 +123,7 @@ static __always_inline void on_closed(struct nb_conn *conn, struct tcp_sock *tcp
 		nb_call_end_as(slot, NB_FAIL_REFUSED);
 	else
 		nb_call_end_as(slot, error == ETIMEDOUT ? NB_FAIL_UNANSWERED : NB_FAIL_UNREACHABLE);
+	nb_streams_close(conn->slot, conn->cookie, NB_IGNORE_LOCAL);
 	nb_conn_untie(conn);
 }
 
@@ -228,6 +249,7 @@ int nb_release(struct bpf_sock *sk)
 	else
 		nb_caller_left(conn, state == BPF_TCP_SYN_SENT &&
 					     BPF_CORE_READ((struct sock *)sk, sk_error_queue.qlen));
+	nb_streams_close(conn->slot, conn->cookie, NB_IGNORE_LOCAL);
 	nb_conn_untie(conn);
 	return 1;
 }

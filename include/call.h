@@ -37,7 +37,8 @@ enum nb_call_bits {
 
 enum nb_slot_flags {
 	NB_SLOT_STREAM = 1 << 0, /* one of several calls on a connection that has its own slot */
-	NB_SLOT_BUSY = 1 << 1, /* such a connection, while it cannot be stopped */
+	NB_SLOT_MULTIPLEXED = 1 << 1, /* such a connection, while its frames are followed */
+	NB_SLOT_BUSY = 1 << 2, /* the same, while streams are under way */
 };
 
 /* An entry of nb_slots: a tracked connection and the oldest call on it. */
@@ -46,8 +47,11 @@ struct nb_slot {
 	__u64 started_ns; /* since when the peer has owed its answer */
 	__u32 call; /* enum nb_call_bits */
 	__u32 circuit; /* 0 until the slot is filled in */
-	__u32 unacked_since; /* nb_coarse() of the last sign of life while bytes are unacked; or 0
-			      */
+	union {
+		/* nb_coarse() of the last sign of life while bytes are unacknowledged; or 0 */
+		__u32 unacked_since;
+		__u32 connection; /* of a stream: the slot that has the above */
+	};
 	__u16 generation;
 	enum nb_protocol protocol;
 	__u8 flags;

@@ -4,10 +4,13 @@
 
 #include "circuit.h"
 
+#define NB_RING_SIZE (256 * 1024)
+
 enum NB_BYTE nb_event_type {
 	NB_EVENT_OUTCOME,
 	NB_EVENT_HELD,
 	NB_EVENT_DNS,
+	NB_EVENT_STREAM, /* see streams.h */
 	NB_EVENT_TYPES,
 };
 

@@ -42,11 +42,10 @@ enum nb_http2_error {
 #define NB_H2_HEAD_SIZE 9
 #define NB_H2_STREAM_MASK 0x7fffffffU
 /* A header block is pointed out in pieces of at most this size. */
-#define NB_HTTP2_PIECE_MAX 1024
+#define NB_HTTP2_PIECE_MAX 504
 
 /* All zero at the start. */
 struct nb_http2_side {
-	/* The verifier bounds an offset and a size apart, so as much again must follow this. */
 	__u8 head[NB_H2_PREFACE_SIZE];
 	__u32 block; /* bytes of a header block that come next */
 	__u32 skip; /* bytes to pass over after those */
@@ -70,7 +69,6 @@ struct nb_http2_input {
 	__u32 at;
 	__u32 end;
 	__u32 piece; /* after NB_HTTP2_PIECE: its size. It ends at `at` */
-	bool from_client;
 };
 
 /* Zero on success. It is inlined, so BPF needs no indirect call. */
@@ -82,6 +80,7 @@ enum nb_http2_step {
 	NB_HTTP2_FRAME, /* one other than a CONTINUATION has begun */
 	NB_HTTP2_PIECE,
 	NB_HTTP2_LOST,
+	NB_HTTP2_OPENS, /* only from nb_streams_act(): the client opens a stream */
 };
 
 NB_INLINE __u32 nb_http2_be32(const __u8 *bytes)
@@ -217,9 +216,9 @@ NB_INLINE enum nb_http2_step nb_http2_take_piece(struct nb_http2_side *side,
 
 /* Call it until NB_HTTP2_DONE, which takes at most as many steps as there are bytes, plus two. */
 NB_INLINE enum nb_http2_step nb_http2_step(struct nb_http2_side *side, struct nb_http2_input *input,
-					   nb_http2_loader *load, void *source)
+					   bool from_client, nb_http2_loader *load, void *source)
 {
-	bool in_preface = input->from_client && !side->past_preface;
+	bool in_preface = from_client && !side->past_preface;
 	__u32 whole = in_preface ? NB_H2_PREFACE_SIZE : NB_H2_HEAD_SIZE + side->fields;
 	__u32 passed = NB_MIN(side->skip, input->end - input->at);
 	__u64 have = side->have;
@@ -230,17 +229,16 @@ NB_INLINE enum nb_http2_step nb_http2_step(struct nb_http2_side *side, struct nb
 	side->skip -= passed;
 	input->at += passed;
 	size = NB_MIN(whole - have, input->end - input->at);
-	NB_OPAQUE(size);
 	if (!size)
 		return NB_HTTP2_DONE;
+	size--;
 	NB_OPAQUE(size);
-	if (size - 1 >= sizeof(side->head) || have >= sizeof(side->head) ||
-	    load(source, input->at, &side->head[have], size))
+	size = size % 32 + 1; /* the same value, in a form that the verifier bounds */
+	if (load(source, input->at, &side->head[have % 32], size))
 		return NB_HTTP2_LOST;
 	input->at += size;
 	side->have += size;
 	if (side->have < whole)
 		return NB_HTTP2_MORE;
-	return in_preface ? nb_http2_read_preface(side) :
-			    nb_http2_read_head(side, input->from_client);
+	return in_preface ? nb_http2_read_preface(side) : nb_http2_read_head(side, from_client);
 }

@@ -18,20 +18,22 @@ enum nb_stream_news {
 	NB_STREAM_ALL_END = 1 << 3, /* the connection is closed, or no longer followed */
 };
 
+/* Without NB_STREAM_PIECE the record stops short of `ending`. */
 struct nb_stream_event {
 	enum nb_event_type type;
 	__u8 news; /* enum nb_stream_news */
-	__u16 size;
-	__u32 pieces; /* how many came before: a decoder that missed one is of no use */
+	enum nb_reason reason; /* applies if the stream ends with no status */
+	bool is_first; /* of its connection: a decoder that has missed a piece is of no use */
+	__u32 size;
 	__u32 slot; /* the connection's */
 	__u32 stream; /* 0 for a block that answers no call, but still changes the decoder */
 	__u64 cookie;
-	/*
-	 * `now_ns` and `circuit` are always set. `reason` applies if the stream ends with no
-	 * status. The rest is set, and `call` is not 0, where this block is the first answer to a
-	 * call.
-	 */
-	struct nb_ending ending;
+	struct nb_ending ending; /* where this block is the first answer to a call */
 	__u8 block[];
 };
 NB_ASSERT_SIZE(struct nb_stream_event, 64);
+
+NB_INLINE bool nb_stream_event_has_call(const struct nb_stream_event *event)
+{
+	return event->news & NB_STREAM_PIECE && event->ending.call & NB_CALL_BEGUN;
+}

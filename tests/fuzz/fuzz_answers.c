@@ -24,7 +24,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					       .failure_status.bits[6] = ~0ULL };
 	NB_AUTO_FREE uint8_t *open = nb_alloc(size + 1, 1);
 	struct nb_answers *answers = nb_answers_new(count_ending, open);
-	uint32_t pieces = 0;
 
 	for (size_t at = 0; at + 3 <= size; at += 3 + data[at + 2]) {
 		size_t block_size = NB_MIN(data[at + 2], size - at - 3);
@@ -34,15 +33,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		event->news = data[at] & ~BRINGS_CALL;
 		event->stream = data[at + 1];
 		event->size = block_size;
-		event->pieces = pieces;
-		event->ending = (struct nb_ending){ .started_ns = at, .reason = NB_IGNORE_SILENT };
-		if (data[at] & BRINGS_CALL) {
-			event->ending.call = NB_CALL_BEGUN;
-			open[at] = 1;
-		}
+		event->is_first = !at;
+		event->reason = NB_IGNORE_SILENT;
+		event->ending.started_ns = at;
+		event->ending.call = data[at] & BRINGS_CALL ? NB_CALL_BEGUN : 0;
+		open[at] = nb_stream_event_has_call(event);
 		memcpy(event->block, data + at + 3, block_size);
-		pieces += event->news & NB_STREAM_PIECE;
-		nb_answers_take(answers, event, &terms);
+		nb_answers_take(answers, event, &terms, 0);
 	}
 	nb_answers_free(answers);
 	if (memchr(open, 1, size))

@@ -37,6 +37,9 @@ static void on_event(void *context, const void *event, size_t size)
 		if (note)
 			memcpy(&note->dns, event, sizeof(note->dns));
 		break;
+	case NB_EVENT_STREAM:
+		nb_streams_take(engine, event);
+		break;
 	default:
 		break;
 	}
@@ -44,7 +47,8 @@ static void on_event(void *context, const void *event, size_t size)
 
 static uint64_t next_due_ns(const struct nb_engine *engine)
 {
-	return NB_MIN(engine->poll_due_ns, NB_MIN(engine->scan_due_ns, engine->timers_due_ns));
+	return NB_MIN(NB_MIN(engine->poll_due_ns, engine->streams.due_ns),
+		      NB_MIN(engine->scan_due_ns, engine->timers_due_ns));
 }
 
 /* Only this renews the lease, so a deciding thread that hangs loses it like one that has died. */
@@ -53,6 +57,7 @@ static void work(struct nb_engine *engine)
 	bool behind = nb_kernel_read_events(engine->kernel);
 
 	engine->now_ns = nb_now_ns();
+	nb_streams_tend(engine);
 	if (engine->now_ns >= engine->timers_due_ns)
 		nb_engine_run_timers(engine);
 	if (engine->now_ns >= engine->poll_due_ns) {
@@ -153,6 +158,7 @@ void nb_engine_free(struct nb_engine *engine)
 {
 	if (!engine)
 		return;
+	nb_streams_free(engine);
 	for (uint32_t i = 0; i < engine->control->circuit_limit; i++)
 		if (engine->watches[i])
 			nb_watch_free(engine, engine->watches[i]);

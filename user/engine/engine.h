@@ -13,6 +13,7 @@
 #include "daemon/history.h"
 #include "engine/plan.h"
 #include "kernel/abort.h"
+#include "streams.h"
 
 /* A workload, or one instance of one: what circuits belong to. It outlives its cgroups. */
 struct nb_member {
@@ -103,6 +104,15 @@ struct nb_note {
 };
 STAILQ_HEAD(nb_notes, nb_note);
 
+/* The HTTP/2 connections that have answered. */
+struct nb_streams {
+	struct nb_reader *readers; /* by slot */
+	uint32_t span;
+	uint32_t heard; /* events in this period */
+	uint64_t period_began_ns, swept_ns;
+	uint64_t due_ns; /* of the next poll; UINT64_MAX while events wake us */
+};
+
 struct nb_engine {
 	pthread_t thread;
 	pthread_mutex_t lock; /* over everything below, and the kernel's views */
@@ -120,6 +130,7 @@ struct nb_engine {
 	uint32_t member_limit, member_count;
 	struct nb_watch **watches; /* by index */
 	LIST_HEAD(, nb_watch) timed;
+	struct nb_streams streams;
 
 	uint64_t now_ns; /* of the work in hand */
 	uint64_t started_ns;
@@ -228,6 +239,13 @@ uint64_t nb_sum(const __u64 *counts, size_t count);
 void nb_engine_scan(struct nb_engine *engine);
 /* Takes back a member's slots, whose sockets may have closed while no program was attached. */
 void nb_engine_free_slots(struct nb_engine *engine, const struct nb_member *member);
+
+/* streams.c */
+
+void nb_streams_take(struct nb_engine *engine, const struct nb_stream_event *event);
+/* Chooses between polling and being woken, and now and then drops the decoders of the dead. */
+void nb_streams_tend(struct nb_engine *engine);
+void nb_streams_free(struct nb_engine *engine);
 
 /* group.c */
 

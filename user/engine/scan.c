@@ -116,14 +116,16 @@ static void check_unacknowledged(struct sighting *sighting, uint32_t since)
 	uint64_t now_ns = sighting->engine->now_ns;
 	int32_t age = (int32_t)(nb_coarse(now_ns) - since);
 	uint64_t since_ns = now_ns - ((uint64_t)NB_MAX(age, 0) << NB_COARSE_SHIFT);
+	/* Streams share their connection's stall, so it stays on record for each of them. */
+	bool is_shared = sighting->slot->flags & (NB_SLOT_STREAM | NB_SLOT_BUSY);
 
 	if (!is_past(sighting, since_ns, nb_watch_settings(watch)->unreachable_after_ns) ||
-	    !NB_CAS(sighting->slot->unacked_since, since, 0))
+	    (!is_shared && !NB_CAS(sighting->slot->unacked_since, since, 0)))
 		return;
-	if (sighting->seen.call & NB_CALL_BEGUN) {
+	if (sighting->seen.call & NB_CALL_BEGUN)
 		count_while_hanging(sighting, NB_FAIL_UNACKNOWLEDGED);
+	if (sighting->seen.call & NB_CALL_BEGUN || is_shared)
 		return;
-	}
 	/* The connection's one call succeeded long ago, yet this is as much a failure as any. */
 	struct nb_ending stall = sighting->seen;
 
@@ -215,6 +217,24 @@ static bool look_at(struct nb_engine *engine, struct nb_slot *slot, struct sight
 	return true;
 }
 
+/* A stream that opened on one CPU while its connection was closing on another. */
+static bool is_orphan(const struct nb_slot *slots, uint32_t span, const struct sighting *sighting)
+{
+	uint32_t connection = __atomic_load_n(&sighting->slot->connection, __ATOMIC_ACQUIRE);
+
+	return NB_READ(sighting->slot->flags) & NB_SLOT_STREAM && connection && connection < span &&
+	       NB_READ(slots[connection].cookie) != sighting->cookie;
+}
+
+static uint32_t unacked_since_of(const struct nb_slot *slots, uint32_t span, uint32_t index)
+{
+	uint32_t value = __atomic_load_n(&slots[index].unacked_since, __ATOMIC_ACQUIRE);
+
+	if (!(NB_READ(slots[index].flags) & NB_SLOT_STREAM))
+		return value;
+	return value < span ? NB_READ(slots[value].unacked_since) : 0;
+}
+
 void nb_engine_scan(struct nb_engine *engine)
 {
 	uint32_t span = NB_READ(engine->control->slot_span), used = 0;
@@ -227,8 +247,10 @@ void nb_engine_scan(struct nb_engine *engine)
 	for (uint32_t index = 1; index < span; index++) {
 		if (!look_at(engine, &slots[index], &sighting))
 			continue;
-		if (sighting.watch) {
-			uint32_t unacked_since = NB_READ(slots[index].unacked_since);
+		if (sighting.watch && is_orphan(slots, span, &sighting)) {
+			nb_slot_empty(&slots[index], sighting.watch->circuit, sighting.cookie);
+		} else if (sighting.watch) {
+			uint32_t unacked_since = unacked_since_of(slots, span, index);
 
 			take_census(&sighting);
 			if (unacked_since)

@@ -35,6 +35,7 @@ static void set_sizes(struct nb_bpf *bpf, const struct nb_limits *limits, uint32
 	bpf_map__set_max_entries(bpf->maps.nb_index, limits->circuits);
 	bpf_map__set_max_entries(bpf->maps.nb_fallbacks, limits->circuits * 2);
 	bpf_map__set_max_entries(bpf->maps.nb_slots, limits->connections + 1);
+	bpf_map__set_max_entries(bpf->maps.nb_streams, NB_MAX(limits->connections / 4, 1));
 	bpf_map__set_max_entries(bpf->maps.nb_abortable, limits->connections);
 	bpf_map__set_max_entries(bpf->maps.nb_sessions, limits->connections);
 	bpf_map__set_max_entries(bpf->maps.nb_workloads, limits->cgroups + 1);

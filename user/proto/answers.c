@@ -18,7 +18,7 @@ struct nb_answers {
 	nb_answer_sink *sink;
 	void *context;
 	struct nb_hpack *hpack; /* NULL once lost */
-	uint32_t pieces;
+	bool has_begun;
 	struct nb_answer answer; /* what the present block has said so far */
 	struct open_call *calls;
 	size_t call_count;
@@ -90,7 +90,8 @@ static enum nb_reason judge(struct open_call *call, const struct nb_answer *answ
 
 static void read_piece(struct nb_answers *answers, const struct nb_stream_event *event)
 {
-	if (answers->hpack && event->pieces == answers->pieces++ &&
+	answers->has_begun |= event->is_first;
+	if (answers->hpack && answers->has_begun &&
 	    !nb_hpack_read(answers->hpack, event->block, event->size,
 			   event->news & NB_STREAM_BLOCK_ENDS, &answers->answer))
 		return;
@@ -119,10 +120,11 @@ void nb_answers_free(struct nb_answers *answers)
 }
 
 bool nb_answers_take(struct nb_answers *answers, const struct nb_stream_event *event,
-		     const struct nb_terms *terms)
+		     const struct nb_terms *terms, uint64_t now_ns)
 {
-	struct open_call *call = event->ending.call ? open_call(answers, event) :
-						      find_call(answers, event->stream);
+	bool is_new = nb_stream_event_has_call(event);
+	struct open_call *call = is_new ? open_call(answers, event) :
+					  find_call(answers, event->stream);
 	enum nb_reason reason = NB_NO_CALL;
 
 	if (event->news & NB_STREAM_PIECE)
@@ -137,11 +139,11 @@ bool nb_answers_take(struct nb_answers *answers, const struct nb_stream_event *e
 		answers->answer = (struct nb_answer){ 0 };
 	}
 	if (reason == NB_NO_CALL && event->news & NB_STREAM_ENDS)
-		reason = event->ending.reason;
+		reason = event->reason;
 	if (call && reason != NB_NO_CALL)
-		end_call(answers, call, reason, event->ending.now_ns);
+		end_call(answers, call, reason, is_new ? event->ending.now_ns : now_ns);
 	if (event->news & NB_STREAM_ALL_END)
-		end_all(answers, event->ending.reason, event->ending.now_ns);
+		end_all(answers, event->reason, now_ns);
 	return true;
 }
 

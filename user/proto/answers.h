@@ -17,7 +17,7 @@ void nb_answers_free(struct nb_answers *answers);
 
 /* False from the moment that statuses can no longer be read. Later events must still be given. */
 bool nb_answers_take(struct nb_answers *answers, const struct nb_stream_event *event,
-		     const struct nb_terms *terms);
+		     const struct nb_terms *terms, uint64_t now_ns);
 
 /* Probes whose streams have been answering since `since_ns` or earlier count as successes. */
 void nb_answers_pass_probes(struct nb_answers *answers, uint64_t since_ns);

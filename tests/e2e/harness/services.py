@@ -4,7 +4,6 @@
 import os
 import shutil
 import signal
-import socket
 from pathlib import Path
 
 from .servers import Listener
@@ -49,9 +48,9 @@ class Service(Listener):
 
     def _listens(self):
         # Connecting would leave a trace in its log.
-        table = "tcp6" if self.family == socket.AF_INET6 else "tcp"
         with self.host.entered():
-            rows = Path("/proc/thread-self/net", table).read_text().splitlines()
+            rows = [row for table in ["tcp", "tcp6"]
+                    for row in Path("/proc/thread-self/net", table).read_text().splitlines()]
         return any(local.endswith(f":{self.port:04X}") and state == "0A"
                    for _, local, _, state, *_ in map(str.split, rows))
 

@@ -34,10 +34,11 @@ static inline void note_frame(struct trace *trace)
 
 static inline void trace_bytes(struct trace *trace, const __u8 *bytes, size_t size)
 {
-	struct nb_http2_input input = { .end = size, .from_client = trace->from_client };
+	struct nb_http2_input input = { .end = size };
 
 	for (size_t steps = 1; !trace->lost; steps++) {
-		enum nb_http2_step step = nb_http2_step(&trace->side, &input, load, (void *)bytes);
+		enum nb_http2_step step = nb_http2_step(&trace->side, &input, trace->from_client,
+							load, (void *)bytes);
 
 		if (steps > size + 2 || input.at > size)
 			abort();

@@ -21,7 +21,7 @@ static struct peer {
 	nghttp2_hd_deflater *deflater;
 	struct nb_answers *answers;
 	struct nb_terms terms;
-	uint32_t pieces;
+	bool has_begun;
 	uint64_t now_ns;
 	size_t piece_size;
 	char outcomes[256];
@@ -60,12 +60,14 @@ static bool tell(uint32_t stream, int news, enum nb_reason reason, const void *p
 	event->news = news;
 	event->stream = stream;
 	event->size = size;
-	event->pieces = news & NB_STREAM_PIECE ? peer.pieces++ : 0;
-	event->ending = (struct nb_ending){ stream, ++peer.now_ns, .reason = reason };
+	event->is_first = !peer.has_begun;
+	peer.has_begun = true;
+	event->reason = reason;
+	event->ending = (struct nb_ending){ .started_ns = stream, .now_ns = ++peer.now_ns };
 	if (news & FIRST)
 		event->ending.call = NB_CALL_BEGUN | (news & PROBE ? NB_CALL_PROBE : 0);
 	memcpy(event->block, piece, size);
-	return nb_answers_take(peer.answers, event, &peer.terms);
+	return nb_answers_take(peer.answers, event, &peer.terms, peer.now_ns);
 }
 
 /* `text` is NAME=VALUE, parted by blanks. */
@@ -166,13 +168,12 @@ static void a_larger_table_is_followed_up_to_a_limit(void **state)
 	assert_string_equal(peer.outcomes, "1:http_status 3:unfollowed");
 }
 
-static void after_a_missed_piece_nothing_is_guessed(void **state)
+static void after_a_late_start_nothing_is_guessed(void **state)
 {
-	assert_true(send_block(1, FIRST, GRPC));
-	peer.pieces++;
+	peer.has_begun = true;
 	assert_false(send_block(3, FIRST, ":status=200"));
 	assert_false(send_block(5, FIRST, ":status=200"));
-	assert_string_equal(peer.outcomes, "3:unfollowed 1:unfollowed 5:unfollowed");
+	assert_string_equal(peer.outcomes, "3:unfollowed 5:unfollowed");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -187,7 +188,7 @@ int main(void)
 		TEST(a_stream_that_ends_without_a_status_is_no_success),
 		TEST(a_probe_passes_by_answering_for_long_enough),
 		TEST(a_larger_table_is_followed_up_to_a_limit),
-		TEST(after_a_missed_piece_nothing_is_guessed),
+		TEST(after_a_late_start_nothing_is_guessed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
