@@ -70,7 +70,7 @@ __noinline int nb_session_send(struct __sk_buff *skb, struct nb_conn *conn,
 		   is_alert(nb_segment_word(skb, segment))) {
 		/* The caller is leaving, and if the peer closes first, that is only its reply. */
 		conn->half_closed = true;
-		nb_call_give_up(slot, false);
+		nb_call_end_as(slot, nb_call_give_up_reason(slot, false));
 	} else if (segment->end - segment->seq > MAX_CONTROL_RECORD && !session->is_http2 &&
 		   nb_http1_pending(&session->http) == 1) {
 		slot->started_ns = bpf_ktime_get_ns(); /* the upload goes on */
