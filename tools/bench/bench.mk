@@ -4,7 +4,7 @@ BENCH_PROGRAMS := $(BUILD)/tools/bench/slice $(BUILD)/tools/bench/empty.bpf.o
 
 .PHONY: bench
 bench: $(BUILD)/netbreaker $(BENCH_PROGRAMS) ## measure, as root (ROWS=a,b QUICK=1 PLOTS=docs AGAINST=BINARY)
-	$(Q)PYTHONPATH=tools:tests/e2e /usr/bin/python3 -B -m bench --build $(BUILD) \
+	$(Q)NETBREAKER=$< PYTHONPATH=tools:tests/e2e /usr/bin/python3 -B -m bench --build $(BUILD) \
 		$(if $(ROWS),--rows $(ROWS)) $(if $(QUICK),--quick) \
 		$(if $(PLOTS),--plots $(PLOTS)) $(if $(AGAINST),--against $(AGAINST))
 
