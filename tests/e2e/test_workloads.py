@@ -154,6 +154,17 @@ def test_each_match_of_a_glob_has_its_own_circuits(lab):
     assert (blue.get(server), green.get(server)) == (REJECTED, 503)
 
 
+def test_short_lived_instances_make_room_for_new_ones(lab):
+    server = lab.http_server(200)
+    daemon = lab.daemon(policy(workload(f"{lab.root}/job-*", name="job"), limits={"cgroups": 4}))
+    for number in range(12):
+        job = lab.cgroup(f"job-{number}")
+        wait_until(lambda: attached(daemon) == {str(job)}, lambda: daemon.status()["workloads"], 3)
+        assert job.get(server) == 200
+        daemon.expect(server, instance=job.name, successes=1)
+        job.remove()
+
+
 def test_a_workload_that_names_a_cgroup_takes_it_from_a_glob(lab):
     server = lab.http_server(503)
     web = lab.cgroup("web-1")
