@@ -3,7 +3,7 @@
 #include "multiplex.h"
 
 /* The daemon is woken before its next poll once this share of the ring buffer is unread. */
-#define RING_SHARE_TO_WAKE 8
+#define RING_SHARE_TO_WAKE 4
 
 static __always_inline struct nb_stream_key key_of(const struct nb_http2 *h2, __u32 stream)
 {
@@ -33,14 +33,14 @@ static __always_inline int wakeup_flags(bool urgent)
 {
 	struct nb_control *control = nb_control_get();
 
-	if (!control)
+	if (!control || urgent)
 		return BPF_RB_FORCE_WAKEUP;
-	if (!NB_READ(control->polls_streams) && !NB_SWAP(control->polls_streams, 1))
-		return BPF_RB_FORCE_WAKEUP;
-	return urgent || bpf_ringbuf_query(&nb_events, BPF_RB_AVAIL_DATA) >
-				       NB_RING_SIZE / RING_SHARE_TO_WAKE ?
-		       BPF_RB_FORCE_WAKEUP :
-		       BPF_RB_NO_WAKEUP;
+	if (NB_READ(control->streams_alarm) == NB_ALARM_RUNG ||
+	    (NB_READ(control->streams_alarm) == NB_ALARM_WHEN_CROWDED &&
+	     bpf_ringbuf_query(&nb_events, BPF_RB_AVAIL_DATA) < NB_RING_SIZE / RING_SHARE_TO_WAKE))
+		return BPF_RB_NO_WAKEUP;
+	NB_WRITE(control->streams_alarm, NB_ALARM_RUNG);
+	return BPF_RB_FORCE_WAKEUP;
 }
 
 /* If this is lost, the daemon ends the calls concerned when it finds the connection gone. */

@@ -11,6 +11,9 @@
 #include "call.h"
 #include "http2.h"
 
+/* When a header block is to wake the daemon, which sets the alarm again after each wake-up. */
+enum nb_streams_alarm { NB_ALARM_AT_ONCE, NB_ALARM_WHEN_CROWDED, NB_ALARM_RUNG };
+
 enum nb_stream_news {
 	NB_STREAM_PIECE = 1 << 0, /* `size` bytes of a header block follow */
 	NB_STREAM_BLOCK_ENDS = 1 << 1,

@@ -39,7 +39,7 @@ struct nb_control {
 	__u32 circuit_count;
 	__u32 circuit_span; /* no circuit at or past this one has been used */
 	__u32 circuit_cursor; /* where the search for a free one starts */
-	__u32 polls_streams; /* the daemon will read HTTP/2 events without being woken */
+	__u32 streams_alarm; /* enum nb_streams_alarm */
 	__u64 faults[NB_FAULTS];
 };
 NB_ASSERT_SIZE(struct nb_control, 128);

@@ -109,6 +109,7 @@ struct nb_streams {
 	struct nb_reader *readers; /* by slot */
 	uint32_t span;
 	uint32_t heard; /* events in this period */
+	bool just_failed;
 	uint64_t period_began_ns, swept_ns;
 	uint64_t due_ns; /* of the next poll; UINT64_MAX while events wake us */
 };

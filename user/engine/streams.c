@@ -4,8 +4,8 @@
 #include "proto/answers.h"
 
 /* With so many events in a period, reading them on a timer costs less than being woken. */
-#define POLL_PERIOD_NS (5 * NB_MS)
-#define POLL_FROM_EVENTS 16
+#define POLL_PERIOD_NS (20 * NB_MS)
+#define POLL_FROM_EVENTS 24
 #define SWEEP_PERIOD_NS (500 * NB_MS)
 
 struct nb_reader {
@@ -15,11 +15,15 @@ struct nb_reader {
 	struct nb_answers *answers;
 };
 
-static void stop_polling(struct nb_engine *engine)
+/* After a failure, the next answer may be the one that opens the circuit. */
+static void set_alarm(struct nb_engine *engine)
 {
-	engine->streams.due_ns = UINT64_MAX;
-	if (NB_READ(engine->control->polls_streams))
-		NB_SWAP(engine->control->polls_streams, 0);
+	bool may_wait = engine->streams.due_ns != UINT64_MAX && !engine->streams.just_failed;
+	uint32_t alarm = may_wait ? NB_ALARM_WHEN_CROWDED : NB_ALARM_AT_ONCE;
+
+	/* An exchange, so that a record that skipped its wake-up is seen by the next read. */
+	if (NB_READ(engine->control->streams_alarm) != alarm)
+		NB_SWAP(engine->control->streams_alarm, alarm);
 }
 
 static void count(void *context, const struct nb_ending *ending)
@@ -32,9 +36,8 @@ static void count(void *context, const struct nb_ending *ending)
 		counted.reason = NB_IGNORE_STALE;
 	if (watch)
 		nb_watch_count(engine, watch, &counted);
-	/* The next answer may be the one that opens it. */
-	if (watch && nb_watch_is_closed(watch) && nb_reason_is_failure(counted.reason))
-		stop_polling(engine);
+	engine->streams.just_failed = watch && nb_watch_is_closed(watch) &&
+				      nb_reason_is_failure(counted.reason);
 }
 
 static void forget(struct nb_reader *reader)
@@ -94,8 +97,6 @@ void nb_streams_take(struct nb_engine *engine, const struct nb_stream_event *eve
 	if (!reader)
 		return;
 	engine->streams.heard++;
-	if (engine->streams.due_ns == UINT64_MAX)
-		stop_polling(engine);
 	if (nb_stream_event_has_call(event))
 		reader->circuit = event->ending.circuit;
 	reader->is_gone = false;
@@ -105,6 +106,9 @@ void nb_streams_take(struct nb_engine *engine, const struct nb_stream_event *eve
 		stop_following(engine, event, watch);
 	if (event->news & NB_STREAM_ALL_END)
 		forget(reader);
+	/* The service loop may be the reader, and then nothing else would set it soon. */
+	if (engine->streams.due_ns == UINT64_MAX)
+		set_alarm(engine);
 }
 
 static void sweep(struct nb_engine *engine)
@@ -134,15 +138,15 @@ void nb_streams_tend(struct nb_engine *engine)
 	struct nb_streams *streams = &engine->streams;
 
 	if (engine->now_ns - streams->period_began_ns >= POLL_PERIOD_NS) {
-		if (streams->heard >= POLL_FROM_EVENTS)
-			streams->due_ns = engine->now_ns + POLL_PERIOD_NS;
-		else
-			stop_polling(engine);
+		streams->due_ns = streams->heard >= POLL_FROM_EVENTS ?
+					  engine->now_ns + POLL_PERIOD_NS :
+					  UINT64_MAX;
 		streams->heard = 0;
 		streams->period_began_ns = engine->now_ns;
 	}
 	if (engine->now_ns - streams->swept_ns >= SWEEP_PERIOD_NS)
 		sweep(engine);
+	set_alarm(engine);
 }
 
 void nb_streams_free(struct nb_engine *engine)
