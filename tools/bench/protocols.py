@@ -32,12 +32,14 @@ def hide_libssl(rig: Rig) -> None:
 def h2load(rig: Rig, like: Address, calls: int, path: str = "/") -> Measure:
     """One connection and one request at a time, in the protocol of the origin's port `like`."""
     scheme = "https" if like == HTTPS else "http"
+    # Windows of 4 MB. With h2load's 1 GB, nginx takes its own queue of frames for a flood.
+    options = ["-w22", "-W22"] if like == HTTP2 else ["--h1"]
 
     def measure(contender: Contender) -> tuple[int, float]:
         libraries = "" if contender.guard or contender.name == BYSTANDER else UNPROBED
         report = rig.execute(
             contender, "env", f"LD_LIBRARY_PATH={libraries}", "h2load",
-            *([] if like == HTTP2 else ["--h1"]), f"-n{calls}", f"{scheme}://{contender.to}{path}")
+            *options, f"-n{calls}", f"{scheme}://{contender.to}{path}")
         # The rate has more digits than the time, unless it is tiny.
         found = re.search(r"finished in ([\d.]+)(\w+), ([\d.]+) req/s", report)
         assert found and f"status codes: {calls} 2xx" in report, report

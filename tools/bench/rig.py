@@ -87,7 +87,7 @@ class Guard:
         wait_until(shown, lambda: f"status to show {wanted}; it shows {self.totals()}", timeout=5)
 
     def confirm_healthy(self) -> None:
-        self.confirm(successes=self.calls, failures=0, rejected=0)
+        self.confirm(successes=self.calls, failures=0, rejected=0, unfollowed=0)
 
 
 @dataclass
