@@ -12,11 +12,19 @@ static __always_inline struct nb_session *session_of(const struct nb_conn *conn)
 	return conn ? nb_session_find(conn->session) : NULL;
 }
 
-/* The probes that were reading it have gone. */
-static __always_inline void abandon(struct nb_slot *slot, struct nb_circuit *circuit)
+/* Ends the calls whose answers nobody will read: the probes have gone, or the HPACK decoder has. */
+static __always_inline void check_still_read(const struct nb_session *session, struct nb_slot *slot,
+					     struct nb_circuit *circuit)
 {
-	nb_call_end_as(slot, NB_IGNORE_UNFOLLOWED);
-	nb_slot_speaks(slot, circuit, NB_TLS);
+	bool is_abandoned = slot->protocol == NB_HTTPS &&
+			    !nb_session_is_read(session, slot, circuit);
+
+	if (slot->flags && (is_abandoned || slot->protocol == NB_UNFOLLOWED)) {
+		nb_streams_lose(&session->http2);
+	} else if (is_abandoned) {
+		nb_call_end_as(slot, NB_IGNORE_UNFOLLOWED);
+		nb_slot_speaks(slot, circuit, NB_TLS);
+	}
 }
 
 __noinline int nb_session_open(struct __sk_buff *skb, struct nb_conn *conn,
@@ -57,8 +65,7 @@ __noinline int nb_session_send(struct __sk_buff *skb, struct nb_conn *conn,
 		if (nb_hold(skb, conn, session->why))
 			return NB_HOLD;
 	}
-	if (slot->protocol == NB_HTTPS && !nb_session_is_read(session, slot, circuit))
-		abandon(slot, circuit);
+	check_still_read(session, slot, circuit);
 	if (slot->protocol != NB_HTTPS)
 		return slot->call & NB_CALL_GREETED ? NB_PASS : NB_NOT_HTTP1;
 
@@ -107,8 +114,7 @@ __noinline int nb_session_receive(struct nb_conn *conn)
 
 	if (!circuit)
 		return false;
-	if (slot->protocol == NB_HTTPS && !nb_session_is_read(session, slot, circuit))
-		abandon(slot, circuit);
+	check_still_read(session, slot, circuit);
 	if (slot->protocol == NB_HTTPS) {
 		session->drained = false;
 		if (!NB_READ(session->reading))

@@ -6,9 +6,16 @@
 #pragma once
 
 #include "answers.h"
+#include "multiplex.h"
 
 struct nb_session_key {
 	__u64 random[2]; /* the first half; it crosses the network in the clear */
+};
+
+/* Addresses in the memory of the calling process. */
+struct nb_plain {
+	__u64 address;
+	__u64 end;
 };
 
 struct nb_session {
@@ -36,6 +43,7 @@ struct nb_session {
 	 */
 	__u64 ssl; /* the client's object: a server in the same workload has the same random */
 	__u64 declined_ssl; /* an object that was seen to speak something else */
+	struct nb_plain rest; /* what is still to be followed of the present call */
 	__u64 ahead; /* bytes that were offered and followed, but that OpenSSL has not yet taken */
 	__u16 generation; /* under which the latest pipelined request left */
 	__u16 probed; /* the generation in which it was a probe */
@@ -43,6 +51,7 @@ struct nb_session {
 	bool is_http2;
 	union {
 		struct nb_http1 http;
+		struct nb_http2 http2;
 	};
 };
 

@@ -2,26 +2,9 @@
 /* Runs the HTTP/1 follower over what OpenSSL is given and gives back. */
 #include "plain.h"
 
-/* Enough for a buffer of 64 KiB in tiny chunks. Past it the stream counts as lost. */
-#define MAX_STEPS 32768
-
-enum { GO_ON, DONE, LOST };
-
-struct reader {
-	struct nb_plain rest; /* from the window's first byte */
-	__u32 result;
-	bool inbound;
-	struct nb_window window;
-};
-
-__noinline int nb_https1_answered(struct nb_session *session, bool tunnel)
-{
-	struct nb_slot *slot = nb_session_slot(session);
-
-	if (!slot)
-		return 0;
-	return nb_http1_end_call(slot, &session->http, session->generation, tunnel);
-}
+/* Enough for a buffer of 1 MiB in tiny chunks. Past it the stream counts as lost. */
+#define MAX_WINDOWS (1 << 18)
+#define STEPS_PER_WINDOW 8
 
 /* Copies as much as fits. It fails if the page is not in memory. */
 static __always_inline bool load(struct nb_window *window, const struct nb_plain *rest)
@@ -35,77 +18,86 @@ static __always_inline bool load(struct nb_window *window, const struct nb_plain
 	return !bpf_probe_read_user(window->bytes, len, (const void *)rest->address);
 }
 
-/* Moves the window on to the next byte that is needed. Bodies are never copied for their sake. */
-static __always_inline int advance(struct reader *reader, struct nb_http1_side *side)
+/*
+ * Follows through one window, or up to the first event, and passes over a body without copying it.
+ * It ends no call itself, so that the window is off the stack by the time that is done.
+ */
+__noinline int nb_https1_scan(struct nb_http1 *http, struct nb_plain *rest, bool inbound)
 {
-	struct nb_window *window = &reader->window;
-	struct nb_plain *rest = &reader->rest;
+	if (!http || !rest)
+		return NB_HTTP1_LOST;
+
+	struct nb_http1_side *side = inbound ? &http->response : &http->request;
+	struct nb_window window = { 0 };
+	int event = NB_HTTP1_MORE;
 	__u64 stride;
 
-	if (side->skip && side->skip < nb_window_left(window)) {
-		window->at += side->skip;
-		side->skip = 0;
-		return GO_ON;
+	if (!side->skip && !load(&window, rest))
+		return NB_HTTP1_LOST;
+	for (int i = 0; i < STEPS_PER_WINDOW && window.at < window.len && !side->skip; i++) {
+		event = inbound ? nb_http1_step_response(http, &window) :
+				  nb_http1_step_request(http, &window);
+		if (event > NB_HTTP1_REQUEST)
+			break;
 	}
-	rest->address += window->at;
+	rest->address += window.at;
 	stride = NB_MIN(side->skip, rest->end - rest->address);
 	side->skip -= stride;
 	rest->address += stride;
-	if (rest->address >= rest->end)
-		return DONE;
-	return load(window, rest) ? GO_ON : LOST;
+	return event;
 }
 
-__noinline int nb_https1_step(struct nb_session *session, struct reader *reader)
-{
-	if (!session || !reader)
-		return LOST;
-
-	struct nb_http1 *http = &session->http;
-	struct nb_http1_side *side = reader->inbound ? &http->response : &http->request;
-	int event;
-
-	if (side->skip || reader->window.at >= reader->window.len) {
-		reader->result = advance(reader, side);
-		if (reader->result != GO_ON)
-			return (int)reader->result;
-	}
-	event = reader->inbound ? nb_http1_step_response(http, &reader->window) :
-				  nb_http1_step_request(http, &reader->window);
-	if (event == NB_HTTP1_RESPONSE || event == NB_HTTP1_TUNNEL)
-		nb_https1_answered(session, event == NB_HTTP1_TUNNEL);
-	if (event == NB_HTTP1_LOST || event == NB_HTTP1_TUNNEL)
-		reader->result = event == NB_HTTP1_LOST ? LOST : DONE;
-	return (int)reader->result;
-}
-
-struct walk {
+struct perusal {
 	struct nb_session *session;
-	struct reader reader;
+	bool followed;
 };
 
-static long step(__u32 index, struct walk *walk)
+static __always_inline long read_on(struct perusal *perusal, bool inbound)
 {
-	return nb_https1_step(walk->session, &walk->reader) != GO_ON;
+	struct nb_session *session = perusal->session;
+	int event = nb_https1_scan(&session->http, &session->rest, inbound);
+	struct nb_slot *slot = inbound && event >= NB_HTTP1_RESPONSE ? nb_session_slot(session) :
+								       NULL;
+
+	if (event == NB_HTTP1_LOST)
+		return 1;
+	if (slot) {
+		nb_http1_end_call(slot, &session->http, session->generation,
+				  event == NB_HTTP1_TUNNEL);
+		/* The answer to a pipelined request may be right behind, for the next read. */
+		if (nb_http1_pending(&session->http))
+			nb_session_pause(session, slot);
+	}
+	perusal->followed = event == NB_HTTP1_TUNNEL || session->rest.address >= session->rest.end;
+	return perusal->followed;
 }
 
-static __always_inline bool follow(struct nb_session *session, const struct nb_plain *plain,
-				   bool inbound)
+static long read_request(__u32 index, struct perusal *perusal)
 {
-	struct walk walk = { session, { .rest = *plain, .inbound = inbound } };
-
-	bpf_loop(MAX_STEPS, step, &walk, 0);
-	return walk.reader.result == DONE;
+	return read_on(perusal, false);
 }
 
-__noinline int nb_https1_receive(struct nb_session *session, const struct nb_plain *plain)
+static long read_response(__u32 index, struct perusal *perusal)
 {
-	return session && plain && follow(session, plain, true);
+	return read_on(perusal, true);
 }
 
-__noinline int nb_https1_send(struct nb_session *session, const struct nb_plain *plain)
+static __always_inline bool follow(struct nb_session *session, bool inbound)
 {
-	if (!session || !plain)
+	struct perusal perusal = { session, false };
+
+	bpf_loop(MAX_WINDOWS, inbound ? read_response : read_request, &perusal, 0);
+	return perusal.followed;
+}
+
+__noinline int nb_https1_receive(struct nb_session *session)
+{
+	return session && follow(session, true);
+}
+
+__noinline int nb_https1_send(struct nb_session *session)
+{
+	if (!session)
 		return false;
 
 	struct nb_http1 *http = &session->http;
@@ -113,7 +105,7 @@ __noinline int nb_https1_send(struct nb_session *session, const struct nb_plain 
 	bool was_idle = !nb_http1_pending(http) && nb_http1_between_messages(&http->request) &&
 			nb_http1_between_messages(&http->response);
 
-	if (!follow(session, plain, false))
+	if (!follow(session, false))
 		return false;
 
 	struct nb_slot *slot = nb_session_slot(session);

@@ -98,7 +98,8 @@ def test_p1_busy_pools_are_stopped_and_no_rejected_post_arrives(app, tls):
             with contextlib.suppress(OSError):
                 for serial in range(2000):
                     path = f"/{number}/{serial}"
-                    secured.sendall(f"POST {path} HTTP/1.1\\r\\nContent-Length: 2\\r\\n\\r\\n".encode())
+                    head = f"POST {path} HTTP/1.1\\r\\nContent-Length: 2\\r\\n\\r\\n"
+                    secured.sendall(head.encode())
                     secured.sendall(b"hi")
                     if b" 503 " not in secured.recv(4096):
                         break
@@ -242,3 +243,37 @@ def test_a_pool_is_read_again_after_the_daemon_restarts(lab, app, tls):
     assert client.get_many(3, "/status/503") == [503] * 3
     daemon.expect(server, failures=3, slow=0)
     assert server.connections == 1
+
+
+def test_http2_streams_count_one_by_one_and_an_idle_connection_is_stopped(app, tls):
+    server = tls.nginx(listen="http2")
+    daemon = tls.protect(app, window="20 calls", failure_rate="100%", open_for="60s", **RATE_ONLY)
+    load = app.run("h2load", "-n", 200, "-c", 2, "-m", 10, server.url).stdout
+    assert "Application protocol: h2" in load and "200 2xx" in load
+    daemon.expect(server, successes=200, failures=0, ignored=0, protocols=["https"])
+
+    server.fail()
+    statuses = app.run(*tls.curl("--http2", "--rate", "20/s", *[server.url] * 30),
+                       check=False).stderr.split()
+    answered = statuses.count("503")
+    assert 20 <= answered < 30 and statuses[answered:] == ["000"] * (30 - answered)
+    assert [line.count("HTTP/2.0") for line in server.requests] == [1] * (200 + answered)
+    daemon.expect(server, state="open", rejected=lambda count: count >= 30 - answered)
+
+
+def test_an_http2_answer_just_before_the_close_is_no_hang_up(app, tls):
+    server = tls.nginx(listen="http2", server="keepalive_timeout 0; return 200;")
+    daemon = tls.protect(app, **NEVER_OPENS)
+    for _ in range(5):
+        assert app.run(*tls.curl("--http2", server.url)).stderr == "200\n"
+    daemon.expect(server, successes=5, failures=0, ignored=0)
+
+
+def test_http2_streams_that_hang_are_slow_and_then_given_up(lab, app, tls):
+    server = tls.nginx(listen="http2",
+                       server=f"location / {{ proxy_pass {lab.http_server(Hangup.NEVER).url}; }}")
+    daemon = tls.protect(app, slow_call="500ms", **NEVER_OPENS)
+    app.run(*tls.curl("--http2", "--max-time", scaled(2), server.url), check=False)
+    daemon.expect(server, slow=1, failures_by_reason={"caller_timeout": 1}, successes=0)
+    app.start("h2load", "-n", 5, "-m", 5, server.url)
+    daemon.expect(server, slow=6, successes=0)

@@ -16,7 +16,8 @@ def probes_in(pid, library):
     """How many bytes of a library's code are breakpoints in this process, but not in the file."""
     line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
                 if " r-xp " in line and line.endswith(library.name))
-    start, end, offset = (int(word, 16) for word in re.match(r"(.+?)-(.+?) .+? (.+?) ", line).groups())
+    start, end, offset = (int(word, 16)
+                          for word in re.match(r"(\w+)-(\w+) \S+ (\w+)", line).groups())
     with open(f"/proc/{pid}/mem", "rb") as memory:
         memory.seek(start)
         return sum(mapped == BREAKPOINT != stored for mapped, stored in
@@ -31,6 +32,18 @@ def test_run_reads_the_very_first_request_of_a_short_lived_process(lab, tls):
                            *tls.curl(server.url), check=False)
     assert re.findall(r"^\d{3}$", curls.stderr, re.MULTILINE) == ["503"] * 3 + ["000"] * 2
     assert len(server.requests) == 3
+
+
+def test_run_probes_a_command_that_has_openssl_built_in(lab, tls):
+    server = tls.server(503)
+    node = tls.make_private(shutil.which("node"))
+    run = lab.start_netbreaker("run", "--set", "inspect_tls=true", "--", node, "-e",
+                               f"fetch('{server.url}'); setInterval(() => 0, 1000)",
+                               env={"NODE_EXTRA_CA_CERTS": tls.certificate})
+    run.wait_ready(lambda: server.requests)
+    lab.expect(server, failures=1, successes=0)
+    run.terminate()
+    run.finish()
 
 
 def test_a_library_in_a_container_is_found_although_deleted_and_loaded_late(lab, app, tls):
@@ -73,6 +86,21 @@ def test_a_process_outside_the_workload_is_not_read_even_on_its_socket(lab, app,
     assert client.get("/status/200") == 200
     daemon.expect(server, failures=1, successes=1)
     assert server.connections == 1
+
+
+def test_a_library_that_is_reached_by_two_mounts_counts_each_call_once(lab, app, tls):
+    server = tls.server(503)
+    daemon = tls.protect(app, min_calls=10000, consecutive_failures="off")
+    image, empty, container = (lab.dir / name for name in ("image", "empty", "container"))
+    for directory in (image, empty, container):
+        directory.mkdir()
+    (image / tls.libssl.name).hardlink_to(tls.libssl)
+    lab.run("mount", "-t", "overlay", "-o", f"lowerdir={image}:{empty}", "overlay", container)
+    client = tls.client("requests", app, server, env={"LD_LIBRARY_PATH": container})
+    assert client.get() == 503
+    daemon.wait_log(f"through {container}")
+    assert client.get_many(4) == [503] * 4
+    daemon.expect(server, failures=5, successes=0, unfollowed=0)
 
 
 def test_no_probe_is_a_return_probe(lab, app, tls):
