@@ -13,7 +13,8 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
 
 LIBRARIES := libbpf libelf yaml-0.1 jansson libevent_core libevent_extra libcares libnghttp2 libmnl \
 	libcap ncursesw
-WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wno-unused-parameter $(if $(WERROR),-Werror)
+WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 CFLAGS ?= -O2 -g $(if $(SANITIZE),,-D_FORTIFY_SOURCE=2) -fstack-protector-strong
@@ -24,7 +25,7 @@ NB_CFLAGS := -std=gnu11 -pthread $(WARNINGS) -Wstrict-prototypes -Wmissing-proto
 NB_LDLIBS = -Wl,--as-needed,-z,relro,-z,now $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -iquote include \
 	-ffile-prefix-map=$(CURDIR)=. -fno-jump-tables -D__$(shell uname -m)__ \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 SOURCES := $(wildcard user/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
