@@ -12,7 +12,7 @@ from . import peers
 from .figures import Figure, milliseconds, over, percent
 from .overhead import added, additions, against_proxies, in_each_place
 from .peers import HTTP1, HTTP2, HTTPS
-from .rig import Contender, Measure, Rig, confirm_healthy, output_of
+from .rig import CPUS, Contender, Measure, Rig, confirm_healthy, output_of, pinned
 
 UNIT_NS = {"s": 1e9, "ms": 1e6, "us": 1e3}
 UNPROBED = SCRATCH / "unprobed"
@@ -52,7 +52,8 @@ def prepare(rig: Rig, ours: Contender, measure: Measure, protocol: str) -> None:
     """Calls until netbreaker has found the library and reads statuses, then counts afresh."""
     assert ours.guard
     for _ in range(20):
-        measure(ours)
+        with pinned(CPUS[0]):
+            measure(ours)
         if ours.guard.totals()[protocol]:
             ours.guard.calls = ours.guard.settled_successes()
             return
