@@ -139,16 +139,16 @@ __noinline int nb_call_end(struct nb_slot *slot, __u32 reason, __u32 status, __u
 	struct nb_ending ending = nb_ending_of(slot, reason, bpf_ktime_get_ns());
 	struct nb_circuit *circuit = nb_circuit_at(ending.circuit);
 	__u32 stripe = bpf_get_smp_processor_id() & (control->stripes - 1);
-	struct nb_outcome outcome = { 0 };
+	struct nb_tally *tally = tally_at(ending.circuit * control->stripes + stripe);
+	struct nb_outcome outcome;
 
-	if (!circuit)
+	if (!circuit || !tally)
 		return 0;
 	ending.call = nb_call_clear(slot, circuit, NB_CALL_OWN_BITS);
 	ending.status = status;
 	ending.retry_after_s = retry_after_s;
 	if (ending.call & NB_CALL_BEGUN &&
-	    nb_call_count(circuit, tally_at(ending.circuit * control->stripes + stripe), &ending,
-			  &outcome))
+	    nb_call_count(circuit, tally, &ending, &outcome))
 		nb_report_outcome(circuit, &outcome);
 	return 0;
 }

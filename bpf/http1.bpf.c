@@ -15,9 +15,9 @@ __noinline int nb_http1_lose(struct nb_conn *conn)
 	return slot ? nb_http1_lose_call(slot, &conn->http) : 0;
 }
 
-__noinline int nb_http1_answered(struct nb_conn *conn, bool tunnel)
+static __always_inline int on_answered(struct nb_conn *conn, bool tunnel)
 {
-	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
+	struct nb_slot *slot = nb_conn_slot(conn);
 
 	if (!slot)
 		return 0;
@@ -81,7 +81,7 @@ static __always_inline long walk_on(struct walk *walk, bool inbound)
 	if (event == NB_HTTP1_LOST)
 		return 1;
 	if (inbound && event >= NB_HTTP1_RESPONSE)
-		nb_http1_answered(conn, event == NB_HTTP1_TUNNEL);
+		on_answered(conn, event == NB_HTTP1_TUNNEL);
 	if (event != NB_HTTP1_TUNNEL &&
 	    holds_wanted(walk->segment, inbound ? conn->receive_wanted : conn->send_wanted))
 		return 0;
@@ -105,7 +105,8 @@ static __always_inline bool follow(struct __sk_buff *skb, struct nb_conn *conn,
 {
 	struct walk walk = { skb, conn, segment, false };
 
-	bpf_loop(MAX_WINDOWS, inbound ? walk_response : walk_request, &walk, 0);
+	if (!walk_on(&walk, inbound)) /* one window is usually enough */
+		bpf_loop(MAX_WINDOWS, inbound ? walk_response : walk_request, &walk, 0);
 	return walk.followed;
 }
 

@@ -157,26 +157,20 @@ NB_INLINE bool nb_reason_blames_site(enum nb_reason reason)
 	       reason == NB_FAIL_RESPONSE_TIMEOUT;
 }
 
-NB_VERIFIED_ONCE int nb_tally_latency(struct nb_tally *tally, __u64 latency_ns)
+/* The number of bounds that it exceeds, found without a branch. */
+NB_INLINE void nb_tally_latency(struct nb_tally *tally, __u64 latency_ns)
 {
-	__u64 bound_ns = NB_LATENCY_FIRST_NS;
-	__u32 bucket = 0;
+	__u64 bucket = 0;
 
-	if (!tally)
-		return 0;
-	for (; bucket < NB_LATENCY_BUCKETS - 1 && latency_ns > bound_ns; bucket++)
-		bound_ns *= 4;
-	NB_ADD(tally->latency[bucket], 1);
+	for (int i = 0; i < NB_LATENCY_BUCKETS - 1; i++)
+		bucket += ((NB_LATENCY_FIRST_NS << 2 * i) - latency_ns) >> 63;
+	NB_ADD_AT(tally->latency, bucket);
 	NB_ADD(tally->latency_sum_ns, latency_ns);
-	return 0;
 }
 
 /* The reason as it is to be counted, given what kind of call this was and when. */
-NB_VERIFIED_ONCE int nb_call_judge(const struct nb_circuit *circuit, const struct nb_ending *ending)
+NB_INLINE enum nb_reason nb_call_judge(const struct nb_circuit *circuit, const struct nb_ending *ending)
 {
-	if (!circuit || !ending)
-		return NB_NO_CALL;
-
 	__u64 slow_ns = circuit->terms.slow_call_ms * NB_MS;
 	enum nb_reason reason = ending->reason;
 
@@ -202,12 +196,9 @@ NB_VERIFIED_ONCE int nb_call_judge(const struct nb_circuit *circuit, const struc
  * Counts a call that the caller has claimed. True if the breaker must hear of it, in which case
  * `outcome` is filled in but for its `successes`.
  */
-NB_VERIFIED_ONCE int nb_call_count(struct nb_circuit *circuit, struct nb_tally *tally,
+NB_INLINE bool nb_call_count(struct nb_circuit *circuit, struct nb_tally *tally,
 				   const struct nb_ending *ending, struct nb_outcome *outcome)
 {
-	if (!circuit || !tally || !ending || !outcome)
-		return false;
-
 	__u32 reason = nb_call_judge(circuit, ending), call = ending->call;
 	enum nb_verdict verdict = NB_PASSED;
 
