@@ -147,8 +147,7 @@ __noinline int nb_call_end(struct nb_slot *slot, __u32 reason, __u32 status, __u
 	ending.call = nb_call_clear(slot, circuit, NB_CALL_OWN_BITS);
 	ending.status = status;
 	ending.retry_after_s = retry_after_s;
-	if (ending.call & NB_CALL_BEGUN &&
-	    nb_call_count(circuit, tally, &ending, &outcome))
+	if (ending.call & NB_CALL_BEGUN && nb_call_count(circuit, tally, &ending, &outcome))
 		nb_report_outcome(circuit, &outcome);
 	return 0;
 }

@@ -169,7 +169,8 @@ NB_INLINE void nb_tally_latency(struct nb_tally *tally, __u64 latency_ns)
 }
 
 /* The reason as it is to be counted, given what kind of call this was and when. */
-NB_INLINE enum nb_reason nb_call_judge(const struct nb_circuit *circuit, const struct nb_ending *ending)
+NB_INLINE enum nb_reason nb_call_judge(const struct nb_circuit *circuit,
+				       const struct nb_ending *ending)
 {
 	__u64 slow_ns = circuit->terms.slow_call_ms * NB_MS;
 	enum nb_reason reason = ending->reason;
@@ -197,7 +198,7 @@ NB_INLINE enum nb_reason nb_call_judge(const struct nb_circuit *circuit, const s
  * `outcome` is filled in but for its `successes`.
  */
 NB_INLINE bool nb_call_count(struct nb_circuit *circuit, struct nb_tally *tally,
-				   const struct nb_ending *ending, struct nb_outcome *outcome)
+			     const struct nb_ending *ending, struct nb_outcome *outcome)
 {
 	__u32 reason = nb_call_judge(circuit, ending), call = ending->call;
 	enum nb_verdict verdict = NB_PASSED;

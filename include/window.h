@@ -5,7 +5,7 @@
 #include "types.h"
 
 /* It lives on the BPF stack, of which a whole chain of calls has 512 bytes. */
-#define NB_WINDOW_SIZE 256
+#define NB_WINDOW_SIZE 128
 
 struct nb_window {
 	__u32 at;
