@@ -61,7 +61,7 @@ __noinline int nb_adopt(struct __sk_buff *skb)
 static __always_inline void pick_up(struct nb_conn *conn, const struct nb_segment *segment)
 {
 	conn->http2 = (struct nb_http2){ 0 };
-	conn->multiplexed = conn->opening = false;
+	conn->multiplexed = conn->opening = conn->has_early = false;
 	conn->send_wanted = segment->seq;
 	conn->receive_wanted = segment->ack;
 	conn->adopted = conn->reused = conn->has_heard = true;
@@ -185,7 +185,7 @@ static __always_inline int on_payload(struct __sk_buff *skb, struct nb_conn *con
 	else if (conn->multiplexed)
 		verdict = nb_http2_send(skb, conn, segment);
 	if (verdict == NB_LOST)
-		nb_http2_lose(conn);
+		nb_http2_lose(skb, conn);
 	if (verdict == NB_NOT_HTTP1)
 		verdict = nb_send_opaque(skb, conn);
 	if (verdict == NB_HOLD)
@@ -201,7 +201,7 @@ static __always_inline int on_payload(struct __sk_buff *skb, struct nb_conn *con
 }
 
 /* TCP has taken bytes that ingress had to ignore. One more than we expect may be a FIN. */
-static __always_inline void check_nothing_missed(struct nb_conn *conn,
+static __always_inline void check_nothing_missed(struct __sk_buff *skb, struct nb_conn *conn,
 						 const struct nb_segment *segment)
 {
 	const struct nb_slot *slot;
@@ -213,7 +213,7 @@ static __always_inline void check_nothing_missed(struct nb_conn *conn,
 	if (slot && slot->protocol == NB_HTTP1)
 		nb_http1_lose(conn);
 	else if (conn->multiplexed)
-		nb_http2_lose(conn);
+		nb_http2_lose(skb, conn);
 	conn->receive_wanted = segment->ack;
 }
 
@@ -237,7 +237,7 @@ int nb_egress(struct __sk_buff *skb)
 	if (!conn || (conn->closed && !conn->held) || !nb_segment_read(skb, &segment))
 		return NB_PASS;
 
-	check_nothing_missed(conn, &segment);
+	check_nothing_missed(skb, conn, &segment);
 	/* Only payload is ever dropped, so that the RST of an abort gets out. */
 	if (segment.seq == segment.end)
 		return NB_PASS;

@@ -1,21 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Runs the HTTP/2 follower over segments in clear text, and admits the streams that it finds. */
-#include "packet.h"
+#include "early.h"
 
 /* Enough for the largest segment, full of empty frames. Past it the stream counts as lost. */
 #define MAX_STEPS 131072
+/* Some tens of microseconds: the other CPU is in this same code, and is not preempted. */
+#define LOCK_TRIES 4096
 
 struct walk {
 	struct __sk_buff *skb;
 	struct nb_conn *conn;
 	struct nb_http2_input input;
 	__u32 ack;
+	bool is_early;
 	int step;
 };
 
 static __always_inline long load(void *skb, __u32 offset, void *to, __u32 size)
 {
 	return bpf_skb_load_bytes(skb, offset, to, size);
+}
+
+static __always_inline long load_early(void *bytes, __u32 offset, void *to, __u32 size)
+{
+	return bpf_probe_read_kernel(to, size, bytes + (__u16)offset);
 }
 
 __noinline int nb_http2_start(struct nb_conn *conn)
@@ -33,10 +41,11 @@ __noinline int nb_http2_start(struct nb_conn *conn)
 	return 0;
 }
 
-__noinline int nb_http2_lose(struct nb_conn *conn)
+__noinline int nb_http2_lose(struct __sk_buff *skb, struct nb_conn *conn)
 {
 	if (!conn)
 		return 0;
+	nb_early_drop(skb, conn);
 	conn->multiplexed = false;
 	nb_streams_lose(&conn->http2);
 	return 0;
@@ -76,7 +85,7 @@ __noinline int nb_http2_open(struct __sk_buff *skb, struct nb_conn *conn, __u32 
 	__u32 index = conn->slot;
 	bool stoppable;
 
-	if (!h2->last_stream)
+	if (!h2->has_answered)
 		conn->reused = !nb_conn_is_fresh(conn, bpf_ktime_get_ns());
 	stoppable = circuit->terms.pooled != NB_POOLED_OFF &&
 		    (is_idle(conn, ack) || nb_pool_must_stop(circuit, conn->probed));
@@ -104,6 +113,15 @@ __noinline int nb_http2_read_response(struct __sk_buff *skb, struct nb_http2 *h2
 	return h2 && input ? nb_streams_read(h2, input, false, load, skb) : NB_HTTP2_LOST;
 }
 
+__noinline int nb_http2_read_early(struct __sk_buff *skb, struct nb_http2 *h2,
+				   struct nb_http2_input *input)
+{
+	struct nb_early *early = nb_early_get(skb, 0);
+
+	return h2 && input && early ? nb_streams_read(h2, input, false, load_early, early->bytes) :
+				      NB_HTTP2_LOST;
+}
+
 static long walk_request(__u32 round, struct walk *walk)
 {
 	struct nb_conn *conn = walk->conn;
@@ -124,10 +142,13 @@ static long walk_request(__u32 round, struct walk *walk)
 
 static long walk_response(__u32 round, struct walk *walk)
 {
-	walk->step = nb_http2_read_response(walk->skb, &walk->conn->http2, &walk->input);
+	struct nb_http2 *h2 = &walk->conn->http2;
+
+	walk->step = walk->is_early ? nb_http2_read_early(walk->skb, h2, &walk->input) :
+				      nb_http2_read_response(walk->skb, h2, &walk->input);
 	if (walk->step != NB_HTTP2_FRAME)
 		return walk->step != NB_HTTP2_MORE;
-	nb_streams_act(&walk->conn->http2, false);
+	nb_streams_act(h2, false);
 	return 0;
 }
 
@@ -141,11 +162,13 @@ static __always_inline int follow(struct __sk_buff *skb, struct nb_conn *conn,
 	struct nb_http2_side *side = inbound ? &conn->http2.response : &conn->http2.request;
 	__u32 *wanted = inbound ? &conn->receive_wanted : &conn->send_wanted;
 	__u32 from = segment->offset + *wanted - segment->seq;
+	__u32 end = segment->offset + segment->end - segment->seq;
 	struct walk walk = {
 		.skb = skb,
 		.conn = conn,
-		.input = { .at = from, .end = NB_MAX(skb->len, from) },
+		.input = { .at = from, .end = NB_MAX(end, from) },
 		.ack = segment->ack,
+		.is_early = !segment->offset, /* a packet has headers before its payload */
 		.step = NB_HTTP2_MORE,
 	};
 
@@ -172,20 +195,52 @@ __noinline int nb_http2_send(struct __sk_buff *skb, struct nb_conn *conn,
 	return conn->opening && conn->held ? NB_HOLD : NB_LOST;
 }
 
+static long try_lock(__u32 attempt, struct nb_conn **conn)
+{
+	return attempt == LOCK_TRIES - 1 || !NB_SWAP((*conn)->receiving, 1) ? 1 : 0;
+}
+
+/* The last try only ever ends the loop, so that its length tells whether the lock was won. */
+__noinline int nb_http2_await_lock(struct nb_conn *conn)
+{
+	return conn && bpf_loop(LOCK_TRIES, try_lock, &conn, 0) < LOCK_TRIES;
+}
+
+/* Follows a segment, and then what had come ahead of it. False if the stream is lost. */
+static __always_inline bool receive(struct __sk_buff *skb, struct nb_conn *conn,
+				    const struct nb_segment *segment)
+{
+	const struct nb_early *early;
+	struct nb_segment kept;
+	bool followed;
+
+	if (nb_seq_after(segment->seq, conn->receive_wanted)) {
+		nb_early_keep(skb, conn, segment);
+		return true;
+	}
+	if (follow(skb, conn, segment, true) != NB_HTTP2_DONE)
+		return false;
+	early = conn->has_early ? nb_early_get(skb, 0) : NULL;
+	if (!early || nb_seq_after(early->seq, conn->receive_wanted))
+		return true;
+	kept = (struct nb_segment){ .seq = early->seq, .end = early->end };
+	followed = follow(skb, conn, &kept, true) == NB_HTTP2_DONE;
+	nb_early_drop(skb, conn);
+	return followed;
+}
+
 __noinline int nb_http2_receive(struct __sk_buff *skb, struct nb_conn *conn,
 				const struct nb_segment *segment)
 {
 	const struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 	bool followed;
 
-	/* A segment that loses the race for the lock, or lies beyond a gap, is for egress to
-	 * notice. */
-	if (!slot || !segment || !nb_seq_after(segment->end, NB_READ(conn->receive_wanted)) ||
-	    NB_SWAP(conn->receiving, 1))
+	if (!slot || !segment || !nb_seq_after(segment->end, NB_READ(conn->receive_wanted)))
 		return NB_PASS;
-	followed = slot->protocol != NB_UNFOLLOWED &&
-		   (nb_seq_after(segment->seq, conn->receive_wanted) ||
-		    follow(skb, conn, segment, true) == NB_HTTP2_DONE);
+	/* A segment that is left out, here or beyond a gap, is for egress to notice. */
+	if (NB_SWAP(conn->receiving, 1) && !nb_http2_await_lock(conn))
+		return NB_PASS;
+	followed = slot->protocol != NB_UNFOLLOWED && receive(skb, conn, segment);
 	NB_WRITE(conn->receiving, 0);
 	if (conn->http2.has_answered)
 		NB_LEARN(conn->reused, true);

@@ -80,7 +80,7 @@ int nb_ingress(struct __sk_buff *skb)
 	if (!nb_segment_read(skb, &segment)) { /* behind an IPv6 extension header */
 		slot->unacked_since = 0;
 		if (conn->multiplexed)
-			nb_http2_lose(conn);
+			nb_http2_lose(skb, conn);
 		else if (slot->protocol != NB_UNFOLLOWED)
 			nb_http1_lose(conn);
 		return NB_PASS;
@@ -100,7 +100,7 @@ int nb_ingress(struct __sk_buff *skb)
 		nb_http1_receive(skb, conn, &segment);
 	} else if (NB_READ(conn->multiplexed)) {
 		if (nb_http2_receive(skb, conn, &segment) == NB_LOST)
-			nb_http2_lose(conn);
+			nb_http2_lose(skb, conn);
 	} else if (nb_seq_after(segment.end, conn->receive_wanted)) {
 		if (!(conn->inspected && nb_session_receive(conn)) &&
 		    (!conn->peer_spoke || slot->call & NB_CALL_BEGUN))

@@ -179,7 +179,6 @@ __noinline int nb_streams_open(struct nb_http2 *h2, __u32 index)
 	struct nb_stream entry = { .call = { { key.stream, index } }, .connection = h2->slot };
 	struct nb_slot *slot = nb_slot_owned(index, key.cookie);
 
-	h2->last_stream = key.stream;
 	if (slot && !makes_answer_due(h2, circuit))
 		nb_call_clear(slot, circuit, NB_CALL_WAITING);
 	NB_ADD(h2->under_way, 1);
@@ -247,8 +246,10 @@ __noinline int nb_streams_on_request(struct nb_http2 *h2)
 	__u32 unwelcome = NB_READ(h2->first_unwelcome);
 	enum nb_http2_type type = h2->request.type;
 
-	if (type == NB_H2_HEADERS && key.stream > h2->last_stream)
+	if (type == NB_H2_HEADERS && key.stream > h2->last_stream) {
+		h2->last_stream = key.stream;
 		return unwelcome && key.stream >= unwelcome ? NB_HTTP2_MORE : NB_HTTP2_OPENS;
+	}
 	if (type == NB_H2_HEADERS || type == NB_H2_DATA)
 		on_more_request(h2, &key);
 	else if (type == NB_H2_RST_STREAM)

@@ -121,7 +121,7 @@ int nb_http2_start(struct nb_conn *conn);
 #define NB_LOST (-2)
 int nb_http2_send(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
 int nb_http2_receive(struct __sk_buff *skb, struct nb_conn *conn, const struct nb_segment *segment);
-int nb_http2_lose(struct nb_conn *conn);
+int nb_http2_lose(struct __sk_buff *skb, struct nb_conn *conn);
 
 /* session.bpf.c */
 

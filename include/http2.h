@@ -109,7 +109,7 @@ NB_INLINE enum nb_reason nb_http2_reason_for_error(__u32 error)
 	case NB_H2_HTTP_1_1_REQUIRED:
 		return NB_IGNORE_RACE; /* the client is told to ask again, later or elsewhere */
 	case NB_H2_CANCEL:
-		return NB_IGNORE_CANCELLED; /* as gRPC servers enforce the caller's own deadline */
+		return NB_FAIL_GAVE_UP; /* as gRPC servers enforce the caller's own deadline */
 	default:
 		return NB_FAIL_RESET;
 	}

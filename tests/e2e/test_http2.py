@@ -7,10 +7,12 @@ import pytest
 from h2.errors import ErrorCodes
 
 from harness import REJECTED, outcome, reset, scaled
+from harness.network import Filter
 from http2_pair import GRPC, Listener, Pair
 from stories import NEVER_TRIPS, RECOVERS, TRIPS, duration, expect_counts, health
 
 ABORTED = "ECONNABORTED"
+PACKET_HEADERS = 52  # IPv4, and TCP with timestamps
 
 
 @pytest.fixture
@@ -48,6 +50,46 @@ def test_frames_may_be_cut_at_every_byte(lab, app, server):
     pair.calls(503, 200, 503)
 
     expect_counts(daemon, server, successes=1, failures=2, unfollowed=0)
+
+
+def answer_around_a_loss(lab, server, pair, *answers):
+    """A 503 is lost on its way, and comes again after these further answers."""
+    def encode(stream, status, size):
+        pair.server.send_headers(stream, [(":status", str(status))])
+        pair.server.send_data(stream, bytes(size), True)
+        return pair.server.data_to_send()
+
+    asked = [(pair.ask(), *answer) for answer in [(503, 77), *answers]]
+    packets = [encode(*answer) for answer in asked]
+    first = f"tcp sport {server.port} meta length {PACKET_HEADERS + len(packets[0])}"
+    with Filter(lab.local, first, "drop") as loss:
+        for packet in packets:
+            pair.server.sock.sendall(packet)
+        assert loss.packets
+    size = sum(map(len, packets))
+    while size:
+        size -= len(data := pair.client.sock.recv(size))
+        pair.client.receive_data(data)
+
+
+def test_answers_that_overtake_a_lost_packet_still_count(lab, app, server):
+    daemon = lab.protect(app, **NEVER_TRIPS)
+    pair = Pair(app, server)
+
+    for _ in range(2):
+        answer_around_a_loss(lab, server, pair, (200, 1000), (503, 4))
+
+    expect_counts(daemon, server, successes=2, failures=4, unfollowed=0)
+
+
+def test_o9_too_much_ahead_of_a_lost_packet_is_not_guessed_at(lab, app, server):
+    daemon = lab.protect(app, **NEVER_TRIPS)
+    pair = Pair(app, server)
+
+    answer_around_a_loss(lab, server, pair, (200, 10000))
+    pair.calls(200)
+
+    expect_counts(daemon, server, failures=1, ignored=1, unfollowed=1, status_visible=False)
 
 
 def test_interim_statuses_pushes_and_long_blocks_leave_one_outcome_each(lab, app, server):
@@ -89,18 +131,20 @@ def test_a_reset_is_a_failure_unless_it_asks_for_a_retry(lab, app, server):
     expect_counts(daemon, server, failures=2, ignored=1, failures_by_reason={"peer_reset": 2})
 
 
-def test_an_early_cancel_is_ignored_and_a_late_one_is_the_callers_timeout(lab, app, server):
+@pytest.mark.parametrize("give_up", [Pair.cancel, lambda pair, stream: pair.reset(stream, 8)],
+                         ids=["by the client", "by the server at the client's deadline"])
+def test_an_early_cancel_is_ignored_and_a_late_one_is_a_timeout(lab, app, server, give_up):
     daemon = lab.protect(app, **NEVER_TRIPS, cancel_grace=duration(1))
     pair = Pair(app, server)
     waiting, answering, uploading = pair.ask(), pair.ask(), pair.ask(end=False)
     pair.answer(answering, 200, GRPC, end=False)
 
-    pair.cancel(pair.ask())
+    give_up(pair, pair.ask())
     time.sleep(scaled(1.1))
     pair.cancel(answering)
     pair.cancel(uploading)
     expect_counts(daemon, server, ignored=3)
-    pair.cancel(waiting)
+    give_up(pair, waiting)
 
     expect_counts(daemon, server, failures=1, ignored=3, failures_by_reason={"caller_timeout": 1})
 
