@@ -56,8 +56,8 @@ struct nb_sweep {
 
 /* multiplex.bpf.c */
 
-/* Takes on the stream that was just opened. Its call has begun on `slot`, unless that is 0. */
-int nb_streams_open(struct nb_http2 *h2, __u32 slot);
+/* Takes on the stream that was just opened. Its call has begun on this slot, unless that is 0. */
+int nb_streams_open(struct nb_http2 *h2, __u32 index);
 /* Begins the call of a stream that finds others under way. Returns its slot, or 0. */
 int nb_streams_begin_beside(const struct nb_http2 *h2, struct nb_pass *pass);
 /* These act on the latest frame, and give the enum nb_http2_step to go on with. */
@@ -68,7 +68,7 @@ int nb_streams_on_piece(struct nb_http2 *h2, struct nb_stream_event *event, __u3
 /* Returns how many streams it ended. */
 int nb_streams_sweep(const struct nb_sweep *sweep);
 /* Ends the streams that are left, and tells the daemon that no more will come. */
-int nb_streams_close(__u32 slot, __u64 cookie, __u32 reason);
+int nb_streams_close(__u32 index, __u64 cookie, __u32 reason);
 int nb_streams_uncount(struct nb_http2 *h2, __u32 count);
 
 NB_INLINE void nb_streams_start(struct nb_http2 *h2, struct nb_slot *slot, __u32 index)

@@ -15,6 +15,7 @@ from stories import NEVER_TRIPS, RECOVERS, TRIPS, at_least, call_until, duration
 
 OK, DEADLINE_EXCEEDED, NOT_FOUND, INTERNAL, UNAVAILABLE = 0, 4, 5, 13, 14
 LANGUAGES = ["python", "go"]
+ORNATE = ["--padding=200", "--trailer=a: b", "--push=/=/index.html"]
 CURL_COULD_NOT_CONNECT = 7
 
 
@@ -35,8 +36,7 @@ def curl(app, url, *options):
     return app.run("curl", "--http2-prior-knowledge", "-s", *options, url, check=False)
 
 
-@pytest.mark.parametrize("options", [[], ["--padding=200", "--trailer=a: b", "--push=/=/index.html"]],
-                         ids=["plain", "ornate"])
+@pytest.mark.parametrize("options", [[], ORNATE], ids=["plain", "ornate"])
 def test_every_request_of_h2load_to_nghttpd_counts_once(lab, app, options):
     server = nghttpd(lab, *options)
     daemon = lab.protect(app)

@@ -25,6 +25,7 @@ struct dialogue {
 	const char *turns[8]; /* > from the client, < from the server */
 };
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): turns are put together from parts */
 static const struct dialogue dialogues[] = {
 	{ "keep-alive", "request 200 request 503", { GET, OK EMPTY, GET, DOWN } },
 	{ "a body that looks like a response",
@@ -147,6 +148,7 @@ static const struct dialogue dialogues[] = {
 	{ "Redis", "lost", { ">GET key\r\n" } },
 	{ "RTSP", "lost", { ">OPTIONS * RTSP/1.0\r\n\r\n" } },
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 /* Each turn is cut after `first` bytes, and then every `stride`. */
 static void replay(const struct dialogue *dialogue, size_t first, size_t stride, char stale)
