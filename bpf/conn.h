@@ -37,6 +37,7 @@ struct nb_conn {
 	bool multiplexed; /* `http2` is in use */
 	bool has_early; /* nb_early holds bytes for it */
 	bool opening; /* the HTTP/2 follower stands at a stream that was held */
+	enum nb_rejection held_for;
 	__u16 generation; /* under which the latest pipelined request left */
 	__u16 probed; /* the generation in which it was a probe */
 

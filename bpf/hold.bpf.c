@@ -52,16 +52,14 @@ __noinline int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool 
 
 __noinline int nb_hold(struct __sk_buff *skb, struct nb_conn *conn, __u32 why)
 {
-	const struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
-
-	if (!slot)
+	if (!conn || !nb_conn_slot(conn))
 		return false;
+	conn->held_for = why;
 	conn->held = nb_list_socket(skb, conn, true);
 	if (!conn->held) {
 		nb_count_fault(NB_FAULT_CANNOT_ABORT);
 		return false;
 	}
-	nb_count_rejection(nb_circuit_at(slot->circuit), why);
 	report_held(conn->cookie);
 	return true;
 }

@@ -11,6 +11,12 @@ __noinline int nb_conn_untie(struct nb_conn *conn)
 {
 	if (!conn)
 		return 0;
+
+	const struct nb_slot *slot = conn->held ? nb_conn_slot(conn) : NULL;
+
+	/* Only now is a held request rejected: until the socket ended, it could still go out. */
+	if (slot)
+		nb_count_rejection(nb_circuit_at(slot->circuit), conn->held_for);
 	if (conn->slot)
 		nb_slot_free(conn->slot, conn->cookie);
 	if (conn->diverted_slot)

@@ -235,6 +235,21 @@ def test_a_held_post_goes_out_once_the_lease_lapses_if_its_caller_still_waits(la
     assert paths(server).count("/held") == 1
 
 
+def test_a_held_post_that_goes_out_after_all_is_not_counted_as_rejected(lab, app):
+    server = lab.http_server()
+    daemon = lab.protect(app, **TRIPS)
+    pooled = app.keep_alive(server)
+    assert pooled.request() == 200
+    rejected = trip(app, daemon, server)["rejected"]
+    daemon.pause()
+
+    assert pooled.request("/held", "POST", b"pay") == 200
+    pooled.close()
+    daemon.resume()
+
+    daemon.wait_ready().expect(server, rejected=rejected, ignored=at_least(1))
+
+
 def test_off_fails_a_held_post_at_once(lab, app):
     server = lab.http_server()
     pooled = hold_a_post(lab, app, server)
