@@ -23,11 +23,16 @@ def pytest_configure():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
+def time_limit_s(item):
+    own = item.get_closest_marker("timeout")
+    return own.args[0] if own else TEST_TIMEOUT_S
+
+
 def pytest_collection_modifyitems(items):
+    # The longest go first, so that the short ones fill the time beside them.
+    items.sort(key=time_limit_s, reverse=True)
     for item in items:
-        own = item.get_closest_marker("timeout")
-        seconds = own.args[0] if own else TEST_TIMEOUT_S
-        item.add_marker(pytest.mark.timeout(scaled(seconds)), append=False)
+        item.add_marker(pytest.mark.timeout(scaled(time_limit_s(item))), append=False)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -225,6 +225,7 @@ def test_a_log_sink_that_never_speaks_is_healthy_and_recovers(lab, app):
     daemon.expect(sink, state="closed", failures=4)
 
 
+@pytest.mark.timeout(180)
 def test_o7_long_polls_event_streams_and_idle_databases_are_healthy(lab, app):
     def answer(request):
         if request.path == "/poll":

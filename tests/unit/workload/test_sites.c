@@ -92,7 +92,7 @@ static size_t parse_bytes(const char *line, uint8_t *bytes, size_t room)
 static void lengths_agree_with_objdump_on_the_whole_c_library(void **state)
 {
 	// NOLINTNEXTLINE(cert-env33-c): a fixed command
-	FILE *listing =
+	FILE *listing = /* NOLINTNEXTLINE(cert-env33-c): a fixed command */
 		popen("objdump -d --insn-width=15 \"$(cc -print-file-name=libc.so.6)\"", "r");
 	size_t total = 0, known = 0;
 	char line[512];
