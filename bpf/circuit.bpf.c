@@ -44,10 +44,9 @@ static long try_circuit(__u32 step, struct circuit_search *search)
 static __always_inline bool has_room(const struct nb_control *control,
 				     const struct nb_instance *instance)
 {
-	__u32 count = NB_READ(control->circuit_count);
-
-	return count < control->common_room ||
-	       (instance->circuits < control->fair_share && count + 1 < control->circuit_limit);
+	return NB_READ(control->circuit_count) + 1 < control->circuit_limit &&
+	       (instance->circuits < control->fair_share ||
+		control->common_used < control->common_room);
 }
 
 __noinline int nb_circuit_claim(struct nb_control *control)
@@ -95,7 +94,8 @@ __noinline int nb_circuit_make(const struct nb_circuit_key *key, const struct nb
 		return (int)index;
 	}
 	NB_ADD(control->circuit_count, 1);
-	NB_ADD(instance->circuits, 1);
+	if (NB_ADD(instance->circuits, 1) >= control->fair_share)
+		NB_ADD(control->common_used, 1);
 	NB_WRITE(circuit->life, NB_LIVE);
 	return (int)index;
 }

@@ -22,6 +22,9 @@ enum nb_call_bits {
 	NB_CALL_COUNTED = 1 << 8, /* counted for good; it stays only to meet its timeout */
 	NB_CALL_GREETED = 1 << 9, /* a TLS handshake: a success, unless a request takes its place */
 
+	/* No call, and no connection: connect() failed on this host, or put its SYN off. */
+	NB_UNCONNECTED = 1 << 11,
+
 	/* Its share of the bulkheads, in the order of enum nb_limit. */
 	NB_HOLDS_CONNECTION = 1 << 12, /* belongs to the slot, and outlives the call */
 	NB_HOLDS_CONNECTING = 1 << 13,

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "reasons.h"
+#include "window.h"
 
 enum NB_BYTE nb_http2_type {
 	NB_H2_DATA,
@@ -130,13 +131,14 @@ NB_INLINE __u8 nb_http2_fields_of(enum nb_http2_type type, __u8 flags)
 
 NB_VERIFIED_ONCE int nb_http2_read_preface(struct nb_http2_side *side)
 {
-	const __u8 *preface = (const __u8 *)NB_H2_PREFACE;
-	__u8 differences = 0;
+	__u64 differences;
 
 	if (!side)
 		return NB_HTTP2_LOST;
-	for (int i = 0; i < NB_H2_PREFACE_SIZE; i++)
-		differences |= side->head[i] ^ preface[i];
+	/* By words, which are constants: a string would cost every program a map of its own. */
+	differences = (NB_WORD(side->head) ^ NB_WORD(NB_H2_PREFACE)) |
+		      (NB_WORD(&side->head[8]) ^ NB_WORD(&NB_H2_PREFACE[8])) |
+		      (NB_WORD(&side->head[16]) ^ NB_WORD(&NB_H2_PREFACE[16]));
 	side->have = 0;
 	side->past_preface = true;
 	return differences ? NB_HTTP2_LOST : NB_HTTP2_MORE;

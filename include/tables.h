@@ -29,7 +29,7 @@ struct nb_control {
 	__u32 slot_span; /* no slot at or past this one has been used */
 	__u32 circuit_limit;
 	__u32 fair_share; /* circuits that a workload can have, whatever the others use */
-	__u32 common_room; /* past its share, it gets more only while fewer than this exist */
+	__u32 common_room; /* circuits that all of them together can have beyond their shares */
 	bool can_abort;
 	bool overhears_dns;
 	__u8 zero[14];
@@ -41,8 +41,10 @@ struct nb_control {
 	__u32 circuit_cursor; /* where the search for a free one starts */
 	__u32 streams_alarm; /* enum nb_streams_alarm */
 	__u64 faults[NB_FAULTS];
+	__u32 common_used;
+	__u32 zero_too;
 };
-NB_ASSERT_SIZE(struct nb_control, 128);
+NB_ASSERT_SIZE(struct nb_control, 136);
 
 NB_INLINE bool nb_lease_held(const struct nb_control *control, __u64 now_ns)
 {
@@ -77,7 +79,7 @@ struct nb_socket {
 NB_ASSERT_SIZE(struct nb_socket, 52);
 
 /* Requests held at one time. Past this they pass. */
-#define NB_HELD_LIMIT 4096
+#define NB_HELD_LIMIT 2048
 
 /* The key of nb_fallbacks, whose value is a struct nb_endpoint. */
 struct nb_fallback_key {

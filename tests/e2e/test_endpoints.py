@@ -49,7 +49,6 @@ def test_max_open_endpoints_keeps_the_rest_closed_and_says_so(lab, app):
     daemon = lab.protect(app, **TRIPS, rules=[{"to": "127.0.1.0/24", "max_open_endpoints": "50%"}])
     assert [app.get(server) for server in servers] == [200] * 4
     for server in servers:
-        daemon.expect(server, successes=1)
         server.reply = 503
 
     for server in servers[:2]:

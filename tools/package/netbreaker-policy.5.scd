@@ -45,7 +45,7 @@ workloads:
 	wins. Defaults are in brackets.
 
 *limits*
-	The sizes of the kernel's tables: *circuits* [2048], *connections* [65536],
+	The sizes of the kernel's tables: *circuits* [2048], *connections* [60000],
 	*cgroups* [1024] and *routes* [65536]. Calls that do not fit go through.
 
 # WHAT FAILS

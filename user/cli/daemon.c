@@ -41,7 +41,7 @@ static void serve(struct nb_daemon *daemon)
 		evsignal_add(events[i], NULL);
 	}
 	mask_signals(SIG_UNBLOCK);
-	nb_log("started with %s: %zu workloads, %zu cgroups", daemon->source.path,
+	nb_log("started with %s: workloads %zu, cgroups %zu", daemon->source.path,
 	       daemon->policy->workload_count, daemon->coverage_count);
 	nb_notify("READY=1");
 	event_base_dispatch(daemon->base);

@@ -33,6 +33,15 @@ static void fit_to_rules(struct nb_daemon *daemon, const struct nb_coverage *cov
 	nb_tls_select(daemon->tls, coverage->cgroup, workload);
 }
 
+/* Calls that ended while a hook was missing would otherwise seem to hang. */
+static void forget_calls(struct nb_daemon *daemon, const struct nb_coverage *coverage)
+{
+	nb_engine_lock(daemon->engine);
+	if (nb_kernel_instance(daemon->kernel, coverage->member->index)->circuits)
+		nb_engine_free_slots(daemon->engine, coverage->member);
+	nb_engine_unlock(daemon->engine);
+}
+
 static int attach(struct nb_daemon *daemon, struct nb_coverage *coverage, int fd,
 		  struct nb_error *error)
 {
@@ -48,6 +57,8 @@ static int attach(struct nb_daemon *daemon, struct nb_coverage *coverage, int fd
 	if (!coverage->member)
 		return nb_fail(error, -ENOSPC,
 			       "too many cgroups are selected: raise limits.cgroups");
+	if (!nb_links_intact(daemon->kernel, &coverage->links))
+		forget_calls(daemon, coverage);
 	return nb_links_attach(daemon->kernel, &coverage->links, fd,
 			       &(struct nb_selection){ coverage->member->index, cgroup->level },
 			       error);
@@ -128,10 +139,7 @@ static void mend(struct nb_daemon *daemon, struct nb_coverage *coverage)
 	cover(daemon, coverage, fd);
 	if (coverage->problem)
 		return;
-	/* Calls that ended while a hook was missing would otherwise seem to hang. */
-	nb_engine_lock(daemon->engine);
-	nb_engine_free_slots(daemon->engine, coverage->member);
-	nb_engine_unlock(daemon->engine);
+	forget_calls(daemon, coverage);
 	daemon->links_mended++;
 	nb_log("%s had lost a link, and is protected again", coverage->cgroup->path);
 }

@@ -168,6 +168,8 @@ void nb_watch_outcome(struct nb_engine *engine, struct nb_watch *watch,
 	};
 
 	nb_engine_stir(engine, watch);
+	if (watch->group) /* its healthy siblings have sent no event */
+		nb_watches_adopt(engine);
 	if (outcome->generation == watch->circuit->gate.generation)
 		feed_successes(engine, watch, outcome->successes);
 	if (outcome->generation == watch->circuit->gate.generation) /* those may have opened it */
@@ -200,7 +202,8 @@ void nb_watch_catch_up(struct nb_engine *engine, struct nb_watch *watch, uint64_
 		uint32_t left = NB_READ(circuit->unreported[verdict]) ?
 					NB_SWAP(circuit->unreported[verdict], 0) :
 					0;
-		const struct nb_mishap mishap = { .verdict = verdict, .reason = circuit->unreported_reason };
+		const struct nb_mishap mishap = { .verdict = verdict,
+						  .reason = circuit->unreported_reason };
 
 		for (; left && circuit->gate.generation == generation; left--) {
 			feed(engine, watch, &mishap);

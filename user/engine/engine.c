@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #define BREATH 256 /* steps of a long loop between two chances for urgent work */
 #define MAX_NOTES 50000
@@ -70,6 +72,22 @@ static void work(struct nb_engine *engine)
 	engine->sleeping_until_ns = behind ? 0 : next_due_ns(engine);
 }
 
+/* From Linux 6.12, a thread that asks for a short slice preempts others as soon as it wakes. */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = { .size = sizeof(attributes),
+			 .nice = getpriority(PRIO_PROCESS, 0),
+			 .runtime_ns = 100 * NB_US };
+
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *decide(void *context)
 {
 	struct nb_engine *engine = context;
@@ -78,6 +96,7 @@ static void *decide(void *context)
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "nb-decide");
+	ask_for_short_slices();
 	pthread_mutex_lock(&engine->lock);
 	while (!engine->stopping) {
 		work(engine);

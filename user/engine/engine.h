@@ -130,6 +130,7 @@ struct nb_engine {
 	struct nb_member **members; /* by index */
 	uint32_t member_limit, member_count;
 	struct nb_watch **watches; /* by index */
+	uint32_t watch_count;
 	LIST_HEAD(, nb_watch) timed;
 	struct nb_streams streams;
 
@@ -173,6 +174,8 @@ void nb_engine_collect(struct nb_engine *engine, struct nb_notes *notes);
 /* members.c */
 
 void nb_members_restore(struct nb_engine *engine);
+/* Due when members come or go, and after circuits have been retired. */
+void nb_members_share_room(struct nb_engine *engine);
 /* For a cgroup that is about to be attached. NULL if the table is full. */
 struct nb_member *nb_member_join(struct nb_engine *engine, const struct nb_workload *workload,
 				 const char *instance);
@@ -185,6 +188,8 @@ void nb_member_free(struct nb_engine *engine, struct nb_member *member);
 
 /* The watch on a live circuit, made at first sight. NULL if the circuit is not live. */
 struct nb_watch *nb_watch_get(struct nb_engine *engine, uint32_t index);
+/* Makes the watches of circuits that no event or poll has yet led to. */
+void nb_watches_adopt(struct nb_engine *engine);
 /* Puts every circuit under the rule that `plan` gives it. The old plan is then unused. */
 void nb_watches_replan(struct nb_engine *engine, const struct nb_plan *plan);
 /* Writes the kernel's terms from the rule, the override, the budget and the ramp. */

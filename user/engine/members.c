@@ -3,13 +3,21 @@
 #include "engine/engine.h"
 
 /* Half of the table is split evenly, and the other half is first come, first served. */
-static void share_room(struct nb_engine *engine)
+void nb_members_share_room(struct nb_engine *engine)
 {
-	uint32_t room = engine->control->circuit_limit - 1, count = NB_MAX(engine->member_count, 1);
-	uint32_t share = room / 2 / count;
+	struct nb_control *control = engine->control;
+	uint32_t room = control->circuit_limit - 1, used = 0;
+	uint32_t share = room / 2 / NB_MAX(engine->member_count, 1);
 
-	engine->control->fair_share = share;
-	engine->control->common_room = room - (count - 1) * share;
+	for (uint32_t index = 1, seen = 0; seen < engine->member_count; index++) {
+		uint32_t circuits = NB_READ(nb_kernel_instance(engine->kernel, index)->circuits);
+
+		seen += engine->members[index] != NULL;
+		used += circuits - NB_MIN(circuits, share);
+	}
+	control->fair_share = share;
+	control->common_room = room - engine->member_count * share;
+	control->common_used = used;
 }
 
 static struct nb_member *add(struct nb_engine *engine, uint32_t index, const char *instance)
@@ -26,7 +34,7 @@ static struct nb_member *add(struct nb_engine *engine, uint32_t index, const cha
 	};
 	engine->members[index] = member;
 	engine->member_count++;
-	share_room(engine);
+	nb_members_share_room(engine);
 	return member;
 }
 
@@ -60,6 +68,7 @@ void nb_members_restore(struct nb_engine *engine)
 		add(engine, index, slash ? slash + 1 : "");
 	}
 	recount(engine);
+	nb_members_share_room(engine);
 }
 
 void nb_member_free(struct nb_engine *engine, struct nb_member *member)
@@ -74,7 +83,7 @@ static void forget(struct nb_engine *engine, struct nb_member *member)
 {
 	*nb_kernel_instance(engine->kernel, member->index) = (struct nb_instance){ 0 };
 	nb_member_free(engine, member);
-	share_room(engine);
+	nb_members_share_room(engine);
 }
 
 /* Makes room for a live cgroup at the cost of the memory of the one that has been gone longest. */

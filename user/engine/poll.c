@@ -113,7 +113,8 @@ void nb_watch_poll(struct nb_engine *engine, struct nb_watch *watch)
 		nb_engine_stir(engine, watch);
 		gather_latency(engine, watch);
 	}
-	nb_watch_catch_up(engine, watch, successes);
+	if (engine->now_ns - watch->active_ns < ACTIVE_FOR_NS || watch->circuit->watch_successes)
+		nb_watch_catch_up(engine, watch, successes);
 	nb_watch_adjust(engine, watch);
 	watch->polled_ns = engine->now_ns;
 }
@@ -128,7 +129,7 @@ static bool is_evictable(const struct nb_engine *engine, const struct nb_watch *
 		return false;
 	if (!nb_watch_is_closed(watch))
 		return idle_ns > EVICT_UNCLOSED_AFTER_NS;
-	if (control->circuit_count >= control->common_room - control->common_room / 10)
+	if (control->common_used >= control->common_room - control->common_room / 10)
 		return idle_ns > EVICT_CROWDED_AFTER_NS;
 	return idle_ns > EVICT_AFTER_NS;
 }
@@ -150,7 +151,7 @@ static void free_retired(struct nb_engine *engine, struct nb_watch *watch)
 
 void nb_engine_poll(struct nb_engine *engine)
 {
-	bool is_full = engine->now_ns >= engine->full_poll_due_ns;
+	bool is_full = engine->now_ns >= engine->full_poll_due_ns, has_retired = false;
 
 	for (uint32_t index = 1; index < NB_READ(engine->control->circuit_span); index++) {
 		struct nb_watch *watch = nb_watch_get(engine, index),
@@ -163,8 +164,11 @@ void nb_engine_poll(struct nb_engine *engine)
 		else if (!watch && retired && engine->now_ns - retired->active_ns > RETIREMENT_NS &&
 			 engine->scanned_ns > retired->active_ns + RETIREMENT_NS / 2)
 			free_retired(engine, retired);
+		has_retired |= !watch && retired;
 		nb_engine_breathe(engine, index);
 	}
+	if (has_retired)
+		nb_members_share_room(engine);
 	if (is_full) {
 		engine->full_poll_due_ns = engine->now_ns + IDLE_PERIOD_NS;
 		nb_aborter_trim(&engine->aborter, engine->now_ns - CHANNEL_LIFE_NS);

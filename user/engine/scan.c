@@ -87,7 +87,8 @@ static void check_call(struct sighting *sighting)
 
 	if (call & NB_CALL_UNSENT) {
 		if (is_older(sighting, UNSENT_AFTER_NS))
-			claim(sighting, NB_CALL_OWN_BITS | NB_HOLDS_CONNECTION, 0, NB_IGNORE_LOCAL);
+			claim(sighting, NB_CALL_OWN_BITS | NB_HOLDS_CONNECTION, NB_UNCONNECTED,
+			      NB_IGNORE_LOCAL);
 		return;
 	}
 	if (!is_dialing && (!answers || call & NB_CALL_GREETED)) { /* a sink, or a handshake */
@@ -158,7 +159,7 @@ static void count_towards_limit(struct sighting *sighting)
 	uint32_t call = sighting->seen.call;
 
 	if (!circuit->terms.limit[NB_CONNECTIONS] || circuit->terms.mode != NB_ENFORCE ||
-	    call & (NB_HOLDS_CONNECTION | NB_CALL_UNSENT) || sighting->slot->protocol == NB_UNKNOWN)
+	    call & (NB_HOLDS_CONNECTION | NB_CALL_UNSENT))
 		return;
 	NB_ADD(circuit->use[NB_CONNECTIONS], 1);
 	if (!claim(sighting, 0, NB_HOLDS_CONNECTION, NB_NO_CALL))
@@ -177,7 +178,7 @@ static void take_census(struct sighting *sighting)
 		census->on_fallback++;
 		return;
 	}
-	if (!(sighting->slot->flags & NB_SLOT_STREAM)) {
+	if (!(sighting->slot->flags & NB_SLOT_STREAM) && !(call & NB_UNCONNECTED)) {
 		census->use[NB_CONNECTIONS]++;
 		census->unstoppable += !can_stop(sighting) && !(call & NB_CALL_PROBE);
 		count_towards_limit(sighting);

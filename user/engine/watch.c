@@ -127,6 +127,7 @@ struct nb_watch *nb_watch_get(struct nb_engine *engine, uint32_t index)
 	}
 
 	watch = engine->watches[index] = nb_alloc(1, sizeof(*watch));
+	engine->watch_count++;
 	watch->index = index;
 	watch->circuit = circuit;
 	watch->tallies = nb_kernel_tallies(engine->kernel, index);
@@ -141,6 +142,14 @@ struct nb_watch *nb_watch_get(struct nb_engine *engine, uint32_t index)
 	}
 	begin_watching(engine, watch);
 	return watch;
+}
+
+void nb_watches_adopt(struct nb_engine *engine)
+{
+	for (uint32_t index = 1; engine->watch_count < NB_READ(engine->control->circuit_count) &&
+				 index < NB_READ(engine->control->circuit_span);
+	     index++)
+		nb_watch_get(engine, index);
 }
 
 void nb_watches_replan(struct nb_engine *engine, const struct nb_plan *plan)
@@ -197,5 +206,6 @@ void nb_watch_free(struct nb_engine *engine, struct nb_watch *watch)
 {
 	let_go(engine, watch);
 	engine->watches[watch->index] = NULL;
+	engine->watch_count--;
 	free(watch);
 }

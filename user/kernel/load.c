@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Sizes the maps and loads the programs. */
 #include <stdarg.h>
+#include <sys/mman.h>
 
 #include "kernel/private.h"
 
 #define FIRST_SLOT_SPAN 256U
+#define FEWEST_FALLBACKS 2048U /* rules have them too, not only circuits */
 
 NB_PRINTF(2, 0)
 static int print_debug(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -33,11 +35,12 @@ static void set_sizes(struct nb_bpf *bpf, const struct nb_limits *limits, uint32
 	bpf_map__set_max_entries(bpf->maps.nb_circuits, limits->circuits + 1);
 	bpf_map__set_max_entries(bpf->maps.nb_tallies, (limits->circuits + 1) * stripes);
 	bpf_map__set_max_entries(bpf->maps.nb_index, limits->circuits);
-	bpf_map__set_max_entries(bpf->maps.nb_fallbacks, limits->circuits * 2);
+	bpf_map__set_max_entries(bpf->maps.nb_fallbacks,
+				 NB_MAX(limits->circuits, FEWEST_FALLBACKS));
 	bpf_map__set_max_entries(bpf->maps.nb_slots, limits->connections + 1);
 	bpf_map__set_max_entries(bpf->maps.nb_streams, NB_MAX(limits->connections / 4, 1));
 	bpf_map__set_max_entries(bpf->maps.nb_abortable, limits->connections);
-	bpf_map__set_max_entries(bpf->maps.nb_sessions, limits->connections);
+	bpf_map__set_max_entries(bpf->maps.nb_sessions, NB_MAX(limits->connections / 4, 1));
 	bpf_map__set_max_entries(bpf->maps.nb_workloads, limits->cgroups + 1);
 	/* A reload adds the new routes before it deletes the old. Empty room costs a trie nothing.
 	 */
@@ -65,6 +68,15 @@ static int explain_load_failure(int code, struct nb_error *error)
 		strerror(-code));
 }
 
+/* The embedded object is the larger part of the binary, and is not read again. */
+static void release_object(const struct bpf_object_skeleton *skeleton)
+{
+	size_t page = (size_t)getpagesize(), lead = -(uintptr_t)skeleton->data % page;
+
+	madvise((char *)skeleton->data + lead, (skeleton->data_sz - lead) / page * page,
+		MADV_DONTNEED);
+}
+
 static int load(struct nb_kernel *kernel, const struct nb_limits *limits, struct nb_error *error)
 {
 	uint32_t stripes = count_stripes();
@@ -82,6 +94,7 @@ static int load(struct nb_kernel *kernel, const struct nb_limits *limits, struct
 	code = nb_bpf__load(kernel->bpf) ?: open_views(kernel);
 	if (code)
 		return explain_load_failure(code, error);
+	release_object(kernel->bpf->skeleton);
 
 	control = nb_kernel_control(kernel);
 	if (!control->layout)

@@ -209,7 +209,7 @@ _Static_assert(offsetof(struct nb_breaker_config, min_calls) == sizeof(uint64_t)
 
 const struct nb_key nb_limit_keys[] = {
 	LIMIT(circuits, "2048", 1 << 20),
-	LIMIT(connections, "65536", 1 << 22),
+	LIMIT(connections, "60000", 1 << 22),
 	LIMIT(cgroups, "1024", 1 << 16),
 	LIMIT(routes, "65536", 1 << 22),
 	{},
