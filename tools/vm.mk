@@ -2,7 +2,8 @@
 
 KERNELS ?= 6.1 6.12
 # What builds or boots machines of its own gains nothing from another kernel.
-VM_PYTEST = /usr/bin/python3 -m pytest tests/e2e --ignore tests/e2e/test_package.py
+VM_PYTEST = /usr/bin/python3 -m pytest tests/e2e \
+	--ignore tests/e2e/test_package.py --ignore tests/e2e/test_managers.py
 
 # $(1): the time limit for each kernel, in seconds; $(2): which tests.
 on_each_kernel = status=0; for kernel in $(KERNELS); do echo "Linux $$kernel"; \
