@@ -192,7 +192,7 @@ void nb_link_set_close_later(struct nb_link_set *links)
 	int ends[2] = { -1, -1 };
 	pid_t child = links->count && !pipe2(ends, O_CLOEXEC) ? fork() : -1;
 	NB_AUTO_CLOSE int theirs = ends[0];
-	NB_AUTO_CLOSE int ours = ends[1];
+	NB_AUTO_CLOSE __attribute__((unused)) int ours = ends[1];
 
 	if (!child) {
 		if (!fork())
