@@ -66,6 +66,7 @@ def a_bad_policy_fails_the_reload_and_a_good_one_applies(lab, good):
 
 def the_sandbox_reaches_into_the_workloads_namespace(lab, app, server, with_fallback):
     """Aborting a pooled connection and serving a fallback both need a socket in there."""
+    wait_until(lambda: app.get(server) and lab.circuits(server), "the server's name to resolve")
     pooled = app.keep_alive(server)
     assert pooled.request() == 200
     trip(lab, app, server)
@@ -96,7 +97,9 @@ def test_install_start_reload_upgrade_hang_and_remove(lab):
     app = lab.cgroup("app", host=host)
     app.start("setpriv", "--reuid=nobody", "sleep", "infinity")
     brief, lasting, with_fallback = (lab.http_server(ip=host.gateway) for _ in range(3))
-    rules = [{"to": brief, "open_for": "1s"}, {"to": lasting},
+    # A name, so that the sandbox must let the daemon read the workload's hosts file.
+    Path("/etc/hosts").write_text(f"{host.gateway} lasting.test\n")
+    rules = [{"to": brief, "open_for": "1s"}, {"to": f"lasting.test:{lasting.address.port}"},
              {"to": with_fallback, "fallback": {"status": 203, "body": "later"}}]
 
     def protecting(some):
