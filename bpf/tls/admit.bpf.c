@@ -36,7 +36,7 @@ __noinline int nb_https_begin(struct nb_session *session, bool stoppable, __u32 
 	if (NB_READ(slot->call) & NB_CALL_BEGUN) { /* the connect's call, and perhaps its permit */
 		__u32 call = nb_call_clear(slot, circuit, NB_CALL_GREETED);
 		bool is_first = call & NB_CALL_GREETED ||
-				(session->is_http2 && !session->http2.last_stream);
+				(session->is_http2 && !session->http2.has_answered);
 
 		if (is_first && nb_call_still_stands(slot, circuit, call)) {
 			slot->started_ns = bpf_ktime_get_ns();

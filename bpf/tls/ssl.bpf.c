@@ -7,6 +7,7 @@
 #include "tls.h"
 
 #define MAX_CGROUP_DEPTH 32
+#define CGROUP_ID_BITS 36
 /* Every OpenSSL 3 keeps the random this near the start of an object several times as large. */
 #define SEARCHED_BYTES 1024
 #define SEARCH_STEP_BYTES 128
@@ -41,6 +42,8 @@ NB_SPARSE_MAP(nb_ssl_cgroups, BPF_MAP_TYPE_HASH, __u64, bool, 1);
 
 const volatile __u32 nb_reader; /* see nb_control.tls_reader */
 __u16 nb_random_offsets[NB_MAX_LIBRARIES]; /* 0 until a search has found it */
+__u64 nb_selections; /* counts changes to nb_ssl_cgroups */
+__u64 nb_verdicts[256]; /* a cache: that count, a cgroup's id, and whether it is inspected */
 
 static __always_inline bool is_current_reader(void)
 {
@@ -49,8 +52,7 @@ static __always_inline bool is_current_reader(void)
 	return control && NB_READ(control->tls_reader) == nb_reader;
 }
 
-/* A uprobe fires in every process that maps the file. Nothing may be read before this is true. */
-__noinline int nb_ssl_is_inspected(void)
+__noinline int nb_ssl_nearest_inspects(void)
 {
 	bool inspected = false;
 
@@ -64,6 +66,21 @@ __noinline int nb_ssl_is_inspected(void)
 			inspected = *inspects;
 	}
 	return false;
+}
+
+/* A uprobe fires in every process that maps the file. Nothing may be read before this is true. */
+static __always_inline bool is_inspected(void)
+{
+	__u64 cgroup = bpf_get_current_cgroup_id();
+	__u64 *verdict = &nb_verdicts[cgroup % NB_COUNT(nb_verdicts)];
+	__u64 question = (NB_READ(nb_selections) << CGROUP_ID_BITS | cgroup) << 1;
+	__u64 answer = NB_READ(*verdict);
+
+	if ((answer & ~1ULL) != question || cgroup >> CGROUP_ID_BITS) {
+		answer = question | (nb_ssl_nearest_inspects() & 1);
+		NB_WRITE(*verdict, answer);
+	}
+	return answer & 1;
 }
 
 /* The offset in this object of a random that some socket has sent, or 0. */
@@ -132,7 +149,7 @@ __noinline int nb_ssl_remember(__u64 address, const struct nb_session_key *key, 
 SEC("uprobe")
 int nb_ssl_enter(struct registers *registers)
 {
-	if (!nb_ssl_is_inspected() || !is_current_reader())
+	if (!is_inspected() || !is_current_reader())
 		return 0;
 
 	union nb_ssl_site site = { .cookie = bpf_get_attach_cookie(registers) };

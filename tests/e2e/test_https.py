@@ -33,12 +33,11 @@ def test_o9_without_inspect_tls_a_503_is_not_visible_and_nothing_is_probed(lab, 
     assert "inspect_tls" not in daemon.log
 
 
-@pytest.mark.main_job
 @pytest.mark.parametrize("newest", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3],
                          ids=lambda version: version.name)
 def test_each_curl_counts_by_its_status_and_its_handshake_not_at_all(app, tls, newest):
     server = tls.server(newest=newest)
-    daemon = tls.protect(app, min_calls=6, open_for="60s", **RATE_ONLY)
+    daemon = tls.protect(app, window="6 calls", open_for="60s", **RATE_ONLY)
     for status in (200, 404, 200, 503, 500, 502):
         assert app.run(*tls.curl(f"{server.url}/status/{status}")).stderr == f"{status}\n"
     daemon.expect(server, state="open", successes=3, failures=3, ignored=0, protocols=["https"],
@@ -77,7 +76,7 @@ def test_a_pooled_client_trips_is_stopped_and_recovers(app, tls, kind):
 
 def test_nginx_as_a_proxy_stops_passing_requests_to_a_failing_upstream(lab, app, tls):
     server = tls.server(503)
-    daemon = tls.protect(app, min_calls=5, open_for="60s", **RATE_ONLY)
+    daemon = tls.protect(app, window="5 calls", open_for="60s", **RATE_ONLY)
     proxy = tls.nginx(cgroup=app, http=f"upstream u {{ server {server}; keepalive 4; }}", server="""
         location / { proxy_pass https://u; proxy_http_version 1.1;
                      proxy_set_header Connection ""; }""")

@@ -24,10 +24,10 @@ def probes_in(pid, library):
                    zip(memory.read(end - start), library.read_bytes()[offset:]))
 
 
-@pytest.mark.main_job
 def test_run_reads_the_very_first_request_of_a_short_lived_process(lab, tls):
     server = tls.server(503)
-    curls = lab.netbreaker("run", "--set", "inspect_tls=true", "--set", "min_calls=3", "--",
+    curls = lab.netbreaker("run", "--set", "inspect_tls=true", "--set", "window=3 calls",
+                           "--set", "open_for=60s", "--",
                            "sh", "-c", 'for i in 1 2 3 4 5; do "$@"; done', "sh",
                            *tls.curl(server.url), check=False)
     assert re.findall(r"^\d{3}$", curls.stderr, re.MULTILINE) == ["503"] * 3 + ["000"] * 2

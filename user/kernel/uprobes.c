@@ -114,13 +114,17 @@ void nb_uprobes_read_callers(struct nb_uprobes *uprobes)
 
 int nb_uprobes_select(struct nb_uprobes *uprobes, uint64_t cgroup_id, bool inspects)
 {
-	return bpf_map_update_elem(NB_MAP_FD(uprobes, nb_ssl_cgroups), &cgroup_id, &inspects,
-				   BPF_ANY);
+	int err = bpf_map_update_elem(NB_MAP_FD(uprobes, nb_ssl_cgroups), &cgroup_id, &inspects,
+				      BPF_ANY);
+
+	NB_ADD(uprobes->bpf->bss->nb_selections, 1);
+	return err;
 }
 
 void nb_uprobes_deselect(struct nb_uprobes *uprobes, uint64_t cgroup_id)
 {
 	bpf_map_delete_elem(NB_MAP_FD(uprobes, nb_ssl_cgroups), &cgroup_id);
+	NB_ADD(uprobes->bpf->bss->nb_selections, 1);
 }
 
 static int keep(struct bpf_link *link, struct nb_link_set *links)
