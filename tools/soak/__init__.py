@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Long runs of real traffic, with and without faults. docs/testing.md describes them."""
