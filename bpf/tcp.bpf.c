@@ -154,10 +154,11 @@ static __always_inline void on_established(struct nb_conn *conn, struct nb_slot 
 					   struct nb_circuit *circuit)
 {
 	conn->established_ns = bpf_ktime_get_ns();
-	if (circuit->greets) {
+	/* The wait for a greeting starts now, and so does the time that a sink must stay up. */
+	if (circuit->greets || !circuit->answers)
 		slot->started_ns = conn->established_ns;
+	if (circuit->greets)
 		nb_call_mark(slot, NB_CALL_WAITING);
-	}
 	nb_call_clear(slot, circuit, NB_CALL_DIALING | NB_HOLDS_CONNECTING);
 }
 

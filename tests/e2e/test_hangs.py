@@ -260,7 +260,9 @@ def test_one_lost_syn_is_no_failure(lab, app):
     daemon = lab.protect(app, unreachable_after=duration(2))
     lost = lab.drop_matching(f"tcp dport {server.port} numgen inc mod 1000 == 0")
 
-    assert app.get(server) == 200
+    connection = app.keep_alive(server)
+    time.sleep(0.3)  # the handshake has taken a second, and is still no success by itself
+    assert connection.request() == 200
 
     assert lost.packets == 1
     expect_counts(daemon, server, successes=1)
