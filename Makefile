@@ -24,7 +24,7 @@ NB_CFLAGS := -std=gnu11 -pthread $(WARNINGS) -Wstrict-prototypes -Wmissing-proto
 	-Wformat=2 $(if $(SANITIZE),$(SANITIZERS))
 NB_LDLIBS = -Wl,--as-needed,-z,relro,-z,now $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -iquote include \
-	-ffile-prefix-map=$(CURDIR)=. -fno-jump-tables -D__$(shell uname -m)__ \
+	-ffile-prefix-map=$(CURDIR)=. -fno-jump-tables -fno-unroll-loops -D__$(shell uname -m)__ \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 SOURCES := $(wildcard user/*/*.c)

@@ -66,16 +66,8 @@ __noinline int nb_call_begin(struct nb_slot *slot, const struct nb_pass *pass)
 {
 	if (!slot || !pass)
 		return false;
-
-	__u32 call = NB_READ(slot->call);
-
-	if (!(call & NB_CALL_BEGUN)) {
-		/* The daemon reads these after the word, so they go first. */
-		slot->started_ns = bpf_ktime_get_ns();
-		slot->generation = pass->generation;
-		if (NB_CAS(slot->call, call, (call + NB_CALL_TICKET) | NB_CALL_BEGUN | pass->bits))
-			return true;
-	}
+	if (nb_call_start(slot, pass->generation, pass->bits))
+		return true;
 	nb_pass_return(nb_circuit_at(slot->circuit), pass);
 	return false;
 }

@@ -11,6 +11,28 @@ struct nb_pass {
 	enum nb_rejection why; /* if it was not admitted */
 };
 
+NB_INLINE bool nb_admits_all(const struct nb_circuit *circuit, union nb_gate gate)
+{
+	const struct nb_terms *terms = &circuit->terms;
+
+	return !(gate.state | terms->force | terms->shed_ppm | terms->rate_interval_ns |
+		 terms->limit[NB_CONNECTIONS] | terms->limit[NB_CONNECTING] |
+		 terms->limit[NB_IN_FLIGHT]);
+}
+
+/* Starts the clock of an admitted call. False if the slot already has one. */
+NB_INLINE bool nb_call_start(struct nb_slot *slot, __u16 generation, __u32 bits)
+{
+	__u32 call = NB_READ(slot->call);
+
+	if (call & NB_CALL_BEGUN)
+		return false;
+	/* The daemon reads these after the word, so they go first. */
+	slot->started_ns = bpf_ktime_get_ns();
+	slot->generation = generation;
+	return NB_CAS(slot->call, call, (call + NB_CALL_TICKET) | NB_CALL_BEGUN | bits);
+}
+
 /* gate.bpf.c */
 
 /*
@@ -43,12 +65,13 @@ NB_INLINE int nb_call_end_as(struct nb_slot *slot, enum nb_reason reason)
 /* Sets bits on the slot's call, unless the daemon has ended it meanwhile. */
 NB_INLINE void nb_call_mark(struct nb_slot *slot, __u32 bits)
 {
-	for (int i = 0; i < 2; i++) {
-		__u32 call = NB_READ(slot->call);
+	__u32 call = NB_READ(slot->call), found;
 
-		if (!(call & NB_CALL_BEGUN) || NB_CAS(slot->call, call, call | bits))
-			return;
-	}
+	if (!(call & NB_CALL_BEGUN))
+		return;
+	found = __sync_val_compare_and_swap(&slot->call, call, call | bits);
+	if (found != call && found & NB_CALL_BEGUN) /* the daemon has marked it too */
+		(void)NB_CAS(slot->call, found, found | bits);
 }
 
 /* Whether the call that connect() began, and its permit, still stand for a first request. */

@@ -195,6 +195,7 @@ int nb_connect6(struct bpf_sock_addr *ctx)
 	if (!admit_connect(ctx, &attempt))
 		return REJECT;
 	if (attempt.diverted_from) {
+#pragma unroll
 		for (int i = 0; i < 4; i++)
 			NB_WRITE(ctx->user_ip6[i], attempt.key.to.addr.words[i]);
 		ctx->user_port = bpf_htons(attempt.key.to.port);

@@ -6,13 +6,6 @@
 
 char nb_license[] __weak SEC("license") = "Dual BSD/GPL";
 
-static __always_inline bool has_limits(const struct nb_terms *terms)
-{
-	return terms->force | terms->shed_ppm | terms->rate_interval_ns |
-	       terms->limit[NB_CONNECTIONS] | terms->limit[NB_CONNECTING] |
-	       terms->limit[NB_IN_FLIGHT];
-}
-
 /* Never exceeds the limit. The first test keeps a crowd at a full bulkhead from inflating it. */
 __noinline int nb_take_holding(struct nb_circuit *circuit, __u64 which, struct nb_pass *pass)
 {
@@ -135,7 +128,7 @@ __noinline int nb_admit(struct nb_circuit *circuit, __u32 holdings, bool stoppab
 	int why;
 
 	*pass = (struct nb_pass){ .generation = gate.generation };
-	if (gate.state == NB_CLOSED && !has_limits(&circuit->terms))
+	if (nb_admits_all(circuit, gate))
 		return true;
 	why = decide(circuit, gate, holdings, pass);
 	if (why == ADMITTED)

@@ -37,8 +37,8 @@ static __always_inline __u32 take_stride(struct nb_http1_side *side)
  * Follows the segment through one window, or up to the first event. It ends no call itself, so that
  * the window is off the stack by the time that is done.
  */
-__noinline int nb_http1_scan(struct __sk_buff *skb, struct nb_conn *conn,
-			     const struct nb_segment *segment, bool inbound)
+static __always_inline int scan(struct __sk_buff *skb, struct nb_conn *conn,
+				const struct nb_segment *segment, bool inbound)
 {
 	if (!conn || !segment)
 		return NB_HTTP1_LOST;
@@ -61,6 +61,18 @@ __noinline int nb_http1_scan(struct __sk_buff *skb, struct nb_conn *conn,
 	return event;
 }
 
+__noinline int nb_http1_scan_request(struct __sk_buff *skb, struct nb_conn *conn,
+				     const struct nb_segment *segment)
+{
+	return scan(skb, conn, segment, false);
+}
+
+__noinline int nb_http1_scan_response(struct __sk_buff *skb, struct nb_conn *conn,
+				      const struct nb_segment *segment)
+{
+	return scan(skb, conn, segment, true);
+}
+
 static __always_inline bool holds_wanted(const struct nb_segment *segment, __u32 wanted)
 {
 	return wanted - segment->seq < segment->end - segment->seq;
@@ -76,7 +88,8 @@ struct walk {
 static __always_inline long walk_on(struct walk *walk, bool inbound)
 {
 	struct nb_conn *conn = walk->conn;
-	int event = nb_http1_scan(walk->skb, conn, walk->segment, inbound);
+	int event = inbound ? nb_http1_scan_response(walk->skb, conn, walk->segment) :
+			      nb_http1_scan_request(walk->skb, conn, walk->segment);
 
 	if (event == NB_HTTP1_LOST)
 		return 1;
@@ -136,7 +149,8 @@ __noinline int nb_http1_send(struct __sk_buff *skb, struct nb_conn *conn,
 	bool followed = !holds_wanted(segment, conn->send_wanted) ||
 			follow(skb, conn, segment, false);
 	bool recognised = http->requests != earlier;
-	int verdict;
+	int verdict = NB_PASS;
+	__u32 bits;
 
 	if (slot->protocol != NB_HTTP1) {
 		if (!recognised) {
@@ -168,8 +182,10 @@ __noinline int nb_http1_send(struct __sk_buff *skb, struct nb_conn *conn,
 	if (!recognised && !(was_idle && http->request.state != NB_H1_START))
 		return NB_PASS;
 
-	verdict = nb_send_call(skb, conn, was_idle && circuit->terms.pooled != NB_POOLED_OFF,
-			       recognised && nb_http1_is_proxied(http) ? NB_CALL_PROXIED : 0);
+	bits = recognised && nb_http1_is_proxied(http) ? NB_CALL_PROXIED : 0;
+	if (!nb_send_call_freely(conn, slot, circuit, bits))
+		verdict = nb_send_call(skb, conn,
+				       was_idle && circuit->terms.pooled != NB_POOLED_OFF, bits);
 	conn->generation = slot->generation - !!(slot->call & (NB_CALL_PROBE | NB_CALL_PASSING));
 	if (verdict == NB_HOLD) { /* TCP will offer these bytes again, as if new */
 		http->request = (struct nb_http1_side){ 0 };

@@ -105,6 +105,16 @@ int nb_list_socket(struct __sk_buff *skb, struct nb_conn *conn, bool held);
 /* Whether a connection whose request was held must stay held. */
 int nb_still_held(struct nb_conn *conn);
 
+/* What nb_send_call() comes to for nearly every call, without the cost of getting there. */
+NB_INLINE bool nb_send_call_freely(const struct nb_conn *conn, struct nb_slot *slot,
+				   const struct nb_circuit *circuit, __u32 bits)
+{
+	union nb_gate gate = nb_gate_read(circuit);
+
+	return nb_admits_all(circuit, gate) && (!circuit->terms.has_timeouts || conn->abortable) &&
+	       nb_call_start(slot, gate.generation, NB_CALL_WAITING | bits);
+}
+
 /* http1.bpf.c */
 
 /* Follows new bytes that are leaving. NB_PASS or NB_HOLD; NB_NOT_HTTP1 if it is too soon to say. */

@@ -165,6 +165,7 @@ NB_INLINE void nb_tally_latency(struct nb_tally *tally, __u64 latency_ns)
 {
 	__u64 bucket = 0;
 
+#pragma GCC unroll 16
 	for (int i = 0; i < NB_LATENCY_BUCKETS - 1; i++)
 		bucket += ((NB_LATENCY_FIRST_NS << 2 * i) - latency_ns) >> 63;
 	NB_ADD_AT(tally->latency, bucket);
