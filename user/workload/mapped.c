@@ -58,29 +58,34 @@ static int visit_mapping(pid_t pid, char *line, const struct nb_mapped_visitor *
 	return visit_file(path, strchr(line, '/'), visitor);
 }
 
-static int unless_gone(int err)
+static int visit_process(pid_t pid, const char *program, const struct nb_mapped_visitor *visitor)
 {
-	return err == -ENOENT || err == -ESRCH ? 0 : err;
+	NB_AUTO_FREE char *maps_path = nb_format("/proc/%d/maps", pid);
+	NB_AUTO_FREE char *name = nb_alloc(PATH_MAX, 1);
+	NB_AUTO_FREE char *line = NULL;
+	NB_AUTO_FCLOSE FILE *maps = fopen(maps_path, "re");
+	size_t size = 0;
+
+	if (!maps || readlink(program, name, PATH_MAX - 1) < 0)
+		return -errno;
+	while (getline(&line, &size, maps) > 0) {
+		int err = visit_mapping(pid, line, visitor);
+
+		if (err && err != -ENOENT) /* which was only unmapped meanwhile */
+			return err;
+	}
+	return visit_file(program, name, visitor);
 }
 
 int nb_mapped_by_process(pid_t pid, const struct nb_mapped_visitor *visitor)
 {
-	NB_AUTO_FREE char *maps_path = nb_format("/proc/%d/maps", pid);
 	NB_AUTO_FREE char *program = nb_format("/proc/%d/exe", pid);
-	NB_AUTO_FREE char *name = NULL;
-	NB_AUTO_FREE char *line = NULL;
-	NB_AUTO_FCLOSE FILE *maps = fopen(maps_path, "re");
-	size_t size = 0;
-	int err = 0;
+	int err = visit_process(pid, program, visitor);
 
-	if (!maps)
-		return unless_gone(-errno);
-	while (!err && getline(&line, &size, maps) > 0)
-		err = unless_gone(visit_mapping(pid, line, visitor));
-	name = nb_alloc(PATH_MAX, 1);
-	if (err || readlink(program, name, PATH_MAX - 1) < 0)
-		return err ?: unless_gone(-errno);
-	return unless_gone(visit_file(program, name, visitor));
+	/* A process that ends under our eyes can give any error, EACCES too. */
+	if (err == -ENOENT || err == -ESRCH || (err && access(program, F_OK) && errno == ENOENT))
+		return 0;
+	return err;
 }
 
 static bool visit_in(const char *directory, const char *name, int mode,
