@@ -28,6 +28,6 @@ def test_each_example_shows_what_it_promises(lab, app):
 
 def test_every_pinned_map_is_described(lab, app):
     lab.protect(app)
+    described = re.findall(r"^\| `(nb_\w+)`", PAGE, re.M)
 
-    assert set(os.listdir("/sys/fs/bpf/netbreaker/maps")) == set(re.findall(r"^\| `(nb_\w+)`",
-                                                                           PAGE, re.M))
+    assert set(os.listdir("/sys/fs/bpf/netbreaker/maps")) == set(described)
