@@ -153,3 +153,16 @@ def test_under_a_prefix_siblings_are_addresses_seen_healthy_on_the_same_port(lab
     wait_until(lambda: app.get(first) == 201)
     assert app.get_many(20, first) == [201] * 20
     assert (never_called.connections, other_service.connections) == (0, 1)
+
+
+def test_siblings_on_two_ports_never_take_each_others_calls(lab, app, siblings):
+    first, second, _ = siblings
+    admin = [lab.http_server(404, ip=server.ip, port=9090) for server in (first, second)]
+    daemon = lab.protect(app, **TRIPS, rules=[
+        {"to": [first, second, *admin], "fallback": "siblings"}])
+    assert [app.get(server) for server in admin] == [404] * 2
+    trip(daemon, app, first)
+    assert app.get(first) == 201
+    trip(daemon, app, second)
+    assert [app.get(first), app.get(second)] == [REJECTED] * 2
+    assert [server.connections for server in admin] == [1, 1]

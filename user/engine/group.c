@@ -111,11 +111,22 @@ static int rate(const struct nb_watch *watch, const struct nb_endpoint *to,
 	return 1 + 2 * same_family + (other && nb_breaker_memory(other->breaker)->has_succeeded);
 }
 
+/* Where several servers share the port, a listed address with another port is another service. */
+static bool port_is_shared(const struct nb_planned_rule *planned, const struct nb_endpoint *own)
+{
+	for (size_t i = 0; i < planned->listed_count; i++)
+		if ((planned->listed[i].port ?: own->port) == own->port &&
+		    memcmp(&planned->listed[i].addr, &own->addr, sizeof(own->addr)) != 0)
+			return true;
+	return false;
+}
+
 /* The search starts at a place of the circuit's own, so that the load of several is spread. */
 static struct nb_endpoint choose_sibling(const struct nb_watch *watch)
 {
 	const struct nb_planned_rule *planned = watch->planned;
 	const struct nb_endpoint *own = nb_watch_endpoint(watch);
+	bool keeps_port = port_is_shared(planned, own);
 	struct nb_endpoint best = { 0 };
 	const struct nb_watch *other;
 	int best_score = 0, top_score = 4;
@@ -125,6 +136,8 @@ static struct nb_endpoint choose_sibling(const struct nb_watch *watch)
 		int score;
 
 		to.port = to.port ?: own->port;
+		if (keeps_port && to.port != own->port)
+			continue;
 		score = rate(watch, &to, find(watch->group, &to));
 		if (score > best_score) {
 			best_score = score;
