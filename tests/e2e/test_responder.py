@@ -58,6 +58,20 @@ def test_it_answers_in_each_network_namespace_of_a_workload(lab):
     assert server.connections == 1
 
 
+def test_it_answers_in_a_namespace_that_stood_empty_between_two_jobs(lab):
+    host = lab.host()
+    app = lab.cgroup("app", host=host)
+    server = lab.http_server(500, ip=host.gateway)
+    daemon = lab.protect(app, **KEYS)
+    daemon.pause()
+    app.run("curl", "-sS", server.url)
+    daemon.resume()
+    daemon.expect(server, state="open")
+
+    app.start("sleep", "600")
+    wait_until(lambda: app.get(server) == 503)
+
+
 def test_it_answers_again_after_a_restart_of_the_daemon(lab, app):
     daemon, server = tripped(lab, app)
     daemon.kill()

@@ -99,3 +99,12 @@ uint64_t nb_hash(uint64_t seed, const char *text)
 	while (*text++);
 	return hash;
 }
+
+uint64_t nb_sum(const __u64 *counts, size_t count)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		sum += __atomic_load_n(&counts[i], __ATOMIC_RELAXED);
+	return sum;
+}

@@ -91,3 +91,6 @@ uint64_t nb_wall_ns(void);
 
 /* A stable 64-bit name for some text; chain calls through `seed`, starting from 0. */
 uint64_t nb_hash(uint64_t seed, const char *text);
+
+/* The kernel may be adding to the counts meanwhile. */
+uint64_t nb_sum(const __u64 *counts, size_t count);

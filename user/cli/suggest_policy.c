@@ -69,6 +69,8 @@ static void put_slow_call(const struct page *page, const struct sighting *seen)
 
 static void put_bulkheads(const struct page *page, const struct sighting *seen)
 {
+	if (!seen->peak[NB_CONNECTIONS])
+		put(page, "    # no bulkheads: its connections were too brief to be sampled");
 	for (int limit = 0; limit < NB_LIMITS; limit++) {
 		uint32_t peak = seen->peak[limit];
 

@@ -8,15 +8,6 @@
 
 const char *const nb_mode_words[] = { "enforce", "observe", "off" };
 
-static uint64_t sum_of(const __u64 *counts, size_t count)
-{
-	uint64_t sum = 0;
-
-	while (count--)
-		sum += counts[count];
-	return sum;
-}
-
 static enum nb_concern concern_of(const struct nb_view *view)
 {
 	const struct nb_circuit_row *row = view->row;
@@ -61,11 +52,11 @@ static struct nb_view view_of(const struct nb_report *report, const struct nb_ci
 		.rule = &report->rules[row->rule],
 		.override = row->override == NB_NO_ROW ? NULL : &report->overrides[row->override],
 		.host = row->name == NB_NO_ROW ? NULL : report->names[row->name].host,
-		.failures = sum_of(totals->outcomes, NB_FAILURES),
-		.ignored = sum_of(totals->outcomes + NB_FAILURES, NB_SLOW - NB_FAILURES),
-		.rejected = sum_of(totals->rejected, NB_REJECTIONS),
-		.would_reject = sum_of(totals->would_reject, NB_REJECTIONS),
-		.calls = row->successes + sum_of(totals->outcomes, NB_REASONS),
+		.failures = nb_sum(totals->outcomes, NB_FAILURES),
+		.ignored = nb_sum(totals->outcomes + NB_FAILURES, NB_SLOW - NB_FAILURES),
+		.rejected = nb_sum(totals->rejected, NB_REJECTIONS),
+		.would_reject = nb_sum(totals->would_reject, NB_REJECTIONS),
+		.calls = row->successes + nb_sum(totals->outcomes, NB_REASONS),
 		.turning_away = is_turning_away(row, report->health.now_ns),
 	};
 

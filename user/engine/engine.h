@@ -78,6 +78,7 @@ struct nb_watch {
 	uint64_t capped_ns; /* when max_open_endpoints last kept it closed */
 	struct nb_endpoint sibling;
 	uint32_t responder_netns; /* the latest one for which we asked for a responder */
+	uint64_t responder_asked_ns;
 
 	/* For reports alone. */
 	uint64_t transitions[NB_STATES];
@@ -235,9 +236,10 @@ void nb_engine_stir(struct nb_engine *engine, struct nb_watch *watch);
 /* Brings the retry budget, the ramp and the fallbacks up to date. */
 void nb_watch_adjust(struct nb_engine *engine, struct nb_watch *watch);
 void nb_watch_poll(struct nb_engine *engine, struct nb_watch *watch);
+/* How long a circuit with no call and no connection is kept. */
+uint64_t nb_idle_limit_ns(enum nb_mode mode, bool is_closed, bool is_crowded);
 /* Polls the active circuits, and now and then all of them, evicting the idle. */
 void nb_engine_poll(struct nb_engine *engine);
-uint64_t nb_sum(const __u64 *counts, size_t count);
 
 /* scan.c */
 

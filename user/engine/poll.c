@@ -6,23 +6,16 @@
 #define IDLE_PERIOD_NS (500 * NB_MS)
 #define ACTIVE_FOR_NS (2 * NB_SECOND)
 #define MARK_PERIOD_NS (10 * NB_SECOND)
+#define ASK_AGAIN_NS NB_SECOND
 #define CHANNEL_LIFE_NS (5 * NB_SECOND)
 
 #define EVICT_AFTER_NS (300 * NB_SECOND)
+#define EVICT_OBSERVED_AFTER_NS (NB_SECOND * 48 * 3600) /* `suggest` draws on a day of them */
 #define EVICT_CROWDED_AFTER_NS (10 * NB_SECOND)
 #define EVICT_UNCLOSED_AFTER_NS (3600 * NB_SECOND) /* with no call to probe it, it never closes */
 /* Far longer than a program that found a circuit just before it was retired can still be running.
  */
 #define RETIREMENT_NS NB_SECOND
-
-uint64_t nb_sum(const __u64 *counts, size_t count)
-{
-	uint64_t sum = 0;
-
-	for (size_t i = 0; i < count; i++)
-		sum += NB_READ(counts[i]);
-	return sum;
-}
 
 uint64_t nb_watch_successes(const struct nb_engine *engine, const struct nb_watch *watch)
 {
@@ -56,8 +49,12 @@ static void ask_for_responder(struct nb_engine *engine, struct nb_watch *watch)
 	uint32_t netns = NB_READ(watch->circuit->caller_netns);
 	struct nb_note *note;
 
-	if (netns == watch->responder_netns)
+	/* A responder closes, or fails to open, while no process is in its namespace. */
+	if (!netns ||
+	    (netns == watch->responder_netns &&
+	     NB_READ(watch->circuit->rejected_ns) < watch->responder_asked_ns + ASK_AGAIN_NS))
 		return;
+	watch->responder_asked_ns = engine->now_ns;
 	watch->responder_netns = netns;
 	note = nb_engine_post(engine, NB_NOTE_RESPONDER);
 	if (note)
@@ -119,19 +116,25 @@ void nb_watch_poll(struct nb_engine *engine, struct nb_watch *watch)
 	watch->polled_ns = engine->now_ns;
 }
 
+uint64_t nb_idle_limit_ns(enum nb_mode mode, bool is_closed, bool is_crowded)
+{
+	if (mode == NB_OBSERVE && !is_crowded)
+		return EVICT_OBSERVED_AFTER_NS;
+	if (!is_closed)
+		return EVICT_UNCLOSED_AFTER_NS;
+	return is_crowded ? EVICT_CROWDED_AFTER_NS : EVICT_AFTER_NS;
+}
+
 static bool is_evictable(const struct nb_engine *engine, const struct nb_watch *watch)
 {
 	const struct nb_control *control = engine->control;
 	struct nb_census census = nb_watch_census(engine, watch);
-	uint64_t idle_ns = engine->now_ns - watch->active_ns;
+	bool is_crowded = control->common_used >= control->common_room - control->common_room / 10;
 
-	if (census.use[NB_CONNECTIONS] || census.on_fallback)
-		return false;
-	if (!nb_watch_is_closed(watch))
-		return idle_ns > EVICT_UNCLOSED_AFTER_NS;
-	if (control->common_used >= control->common_room - control->common_room / 10)
-		return idle_ns > EVICT_CROWDED_AFTER_NS;
-	return idle_ns > EVICT_AFTER_NS;
+	return !census.use[NB_CONNECTIONS] && !census.on_fallback &&
+	       engine->now_ns - watch->active_ns > nb_idle_limit_ns(nb_watch_settings(watch)->mode,
+								    nb_watch_is_closed(watch),
+								    is_crowded);
 }
 
 static void free_retired(struct nb_engine *engine, struct nb_watch *watch)
