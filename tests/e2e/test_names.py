@@ -273,6 +273,20 @@ def test_a_reload_keeps_known_names_and_adds_new_ones(lab, app, dns):
     assert app.get(server) == REJECTED
 
 
+def test_a_reload_from_addresses_to_a_name_keeps_the_circuits_that_it_stands_for(lab, app, dns):
+    kept, dropped = servers(lab, 2)
+    dns.serve({"db.test": [kept.ip]})
+    daemon = lab.protect(app, rules=[{"name": "db", "to": [kept, dropped]}], **QUICK_TRIP)
+    trip(daemon, app, kept)
+    trip(daemon, app, dropped)
+
+    daemon.reload(policy(workload(app, rules=[{"name": "db", "to": f"db.test:{PORT}"}],
+                                  **QUICK_TRIP)))
+    assert app.get(kept) == REJECTED
+    wait_addresses(lab, kept.ip)
+    assert [app.get(kept), app.get(dropped)] == [REJECTED, 503]
+
+
 def test_a_restart_with_the_resolver_down_keeps_the_circuit_open(lab, app, dns):
     [server] = servers(lab, 1)
     dns.serve({"db.test": [server.ip]})

@@ -99,6 +99,35 @@ static void install_over_pinned(struct nb_daemon *daemon)
 	install(daemon, routes, count);
 }
 
+static void presume_named(struct nb_names *names, uint64_t workload_id, const struct nb_rule *rule,
+			  const struct nb_endpoint *endpoint)
+{
+	for (const struct nb_destination *to = rule->to; to < rule->to + rule->to_count; to++)
+		if (to->kind == NB_TO_HOST &&
+		    (to->endpoint.port ?: endpoint->port) == endpoint->port)
+			nb_names_presume(names, workload_id, to->host, &endpoint->addr);
+}
+
+/* Nor must one lapse while DNS has yet to say whether its rule's new name stands for it. */
+static void install_over_running(struct nb_daemon *daemon)
+{
+	const struct nb_watch *watch;
+
+	nb_engine_lock(daemon->engine);
+	LIST_FOREACH(watch, &daemon->engine->timed, timed_link) {
+		const struct nb_workload *workload =
+			nb_daemon_workload(daemon, watch->member->workload_id);
+		const struct nb_endpoint *to = nb_watch_endpoint(watch);
+
+		for (size_t i = 0; workload && to && !watch->is_standby && i < workload->rule_count;
+		     i++)
+			if (workload->rules[i].id == watch->planned->rule->id)
+				presume_named(daemon->names, workload->id, &workload->rules[i], to);
+	}
+	nb_engine_unlock(daemon->engine);
+	nb_daemon_replan(daemon);
+}
+
 int nb_daemon_apply(struct nb_daemon *daemon, struct nb_policy *policy, struct nb_error *error)
 {
 	struct nb_policy *old = daemon->plan ? daemon->policy : NULL;
@@ -116,7 +145,7 @@ int nb_daemon_apply(struct nb_daemon *daemon, struct nb_policy *policy, struct n
 	index_workloads(daemon);
 	nb_names_select(daemon->names, policy);
 	if (old)
-		nb_daemon_replan(daemon);
+		install_over_running(daemon);
 	else
 		install_over_pinned(daemon);
 	nb_follower_select(daemon->follower, policy);

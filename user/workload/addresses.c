@@ -117,6 +117,14 @@ void nb_addresses_learn(struct nb_addresses *set, const union nb_addr *addr, uin
 	extend(set, place, expires_ns);
 }
 
+void nb_addresses_forget(struct nb_addresses *set, const union nb_addr *addr)
+{
+	size_t place;
+
+	if (locate(&set->all, addr, &place) && !is_current(set, place))
+		drop(set, place);
+}
+
 void nb_addresses_answer(struct nb_addresses *set, struct nb_address_list *answer, uint64_t now_ns)
 {
 	if (!answer->count || nb_address_list_equal(answer, &set->current)) {

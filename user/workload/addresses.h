@@ -31,6 +31,8 @@ struct nb_addresses {
 /* Keeps an address until at least `expires_ns`. When full, it displaces one that is not in use. */
 void nb_addresses_learn(struct nb_addresses *set, const union nb_addr *addr, uint64_t expires_ns,
 			uint64_t now_ns);
+/* Drops an address, in use or not, unless it is in the current answer. */
+void nb_addresses_forget(struct nb_addresses *set, const union nb_addr *addr);
 /* Takes over `answer` as the current one, unless it is empty. What drops out lingers. */
 void nb_addresses_answer(struct nb_addresses *set, struct nb_address_list *answer, uint64_t now_ns);
 /* Drops what has expired, and returns when to call again, or UINT64_MAX. */

@@ -10,6 +10,8 @@ struct name {
 	struct nb_name shown;
 	struct nb_name_owner *owner;
 	struct nb_addresses addresses;
+	struct nb_address_list presumed; /* among `addresses` only until it is `answered` */
+	bool answered; /* every look-up has ended once, well or not */
 	struct event *review;
 	bool stale;
 };
@@ -32,6 +34,7 @@ static void gather(struct name *name, uint64_t now_ns)
 	const struct nb_resolver *resolver = &name->owner->resolver;
 	ptrdiff_t index = nb_resolver_find(resolver, name->shown.host) - resolver->hosts;
 	struct nb_address_list answer = { 0 };
+	bool settled = !LIST_EMPTY(&resolver->vantages);
 
 	name->shown.problem = NULL;
 	for (struct nb_vantage *at = LIST_FIRST(&resolver->vantages); at;
@@ -42,8 +45,15 @@ static void gather(struct name *name, uint64_t now_ns)
 			add_all(&answer, &lookup->families[i].addrs);
 		if (lookup->problem)
 			name->shown.problem = lookup->problem;
+		settled &= lookup->settled;
 	}
 	nb_addresses_answer(&name->addresses, &answer, now_ns);
+	if (!settled)
+		return;
+	name->answered = true;
+	for (size_t i = 0; i < name->presumed.count; i++)
+		nb_addresses_forget(&name->addresses, &name->presumed.items[i]);
+	nb_address_list_clear(&name->presumed);
 }
 
 static void on_review(evutil_socket_t fd, short what, void *context)
@@ -79,6 +89,7 @@ void nb_name_free(const struct nb_host *host)
 	struct name *name = host->context;
 
 	nb_addresses_clear(&name->addresses);
+	nb_address_list_clear(&name->presumed);
 	event_free(name->review);
 	free(name);
 	free(host->name);
@@ -109,6 +120,14 @@ void nb_name_learn(const struct nb_host *host, const union nb_addr *addrs, size_
 				   now_ns);
 	if (name->addresses.changed)
 		event_active(name->review, EV_TIMEOUT, 0);
+}
+
+void nb_name_presume(const struct nb_host *host, const union nb_addr *addr)
+{
+	struct name *name = host->context;
+
+	if (!name->answered && nb_address_list_add(&name->presumed, addr))
+		nb_name_learn(host, addr, 1, 0);
 }
 
 const struct nb_name *nb_name_show(const struct nb_host *host)

@@ -24,5 +24,6 @@ bool nb_name_is_stale(const struct nb_host *host);
 /* Adds addresses that did not come from a look-up of ours. */
 void nb_name_learn(const struct nb_host *host, const union nb_addr *addrs, size_t count,
 		   uint32_t ttl_s);
+void nb_name_presume(const struct nb_host *host, const union nb_addr *addr);
 
 const struct nb_name *nb_name_show(const struct nb_host *host);

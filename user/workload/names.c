@@ -279,6 +279,15 @@ void nb_names_recall(struct nb_names *names, uint64_t workload_id, const char *h
 		nb_name_learn(found, addr, 1, 0);
 }
 
+void nb_names_presume(struct nb_names *names, uint64_t workload_id, const char *host,
+		      const union nb_addr *addr)
+{
+	const struct nb_host *found = find_host(names, workload_id, host);
+
+	if (found)
+		nb_name_presume(found, addr);
+}
+
 static bool is_settled(const struct workload *workload)
 {
 	const struct site *site;

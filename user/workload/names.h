@@ -45,6 +45,9 @@ void nb_names_overhear(struct nb_names *names, uint64_t workload_id, const void 
 /* Adds an address that an earlier daemon knew, to last while it is in use or until disproved. */
 void nb_names_recall(struct nb_names *names, uint64_t workload_id, const char *host,
 		     const union nb_addr *addr);
+/* Adds an address to a name that has yet to be looked up. It stays only if the answer has it. */
+void nb_names_presume(struct nb_names *names, uint64_t workload_id, const char *host,
+		      const union nb_addr *addr);
 
 /* Whether every name that has a cgroup has had its first answer, good or bad. */
 bool nb_names_settled(const struct nb_names *names);
