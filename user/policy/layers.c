@@ -161,6 +161,15 @@ static int contradict(const struct resolution *r, const char *name, const char *
 			    relation, cite(r, other).text);
 }
 
+/* Only written addresses with ports can be counted: a name or a prefix may stand for any number. */
+static bool lets_no_endpoint_open(const struct nb_rule *rule)
+{
+	for (size_t i = 0; i < rule->to_count; i++)
+		if (!nb_destination_is_endpoint(&rule->to[i]))
+			return false;
+	return (uint64_t)rule->settings.max_open_endpoints_ppm * rule->to_count < NB_WHOLE;
+}
+
 /* A default gives way to what was written. Two written values that disagree are an error. */
 static int reconcile(const struct resolution *r)
 {
@@ -178,6 +187,9 @@ static int reconcile(const struct resolution *r)
 			return contradict(r, "open_for_max", "shorter than", "open_for");
 		breaker->open_for_max_ns = breaker->open_for_ns;
 	}
+	if (value_of(r, "max_open_endpoints") && lets_no_endpoint_open(r->rule))
+		return contradict(r, "max_open_endpoints", "less than one of the endpoints in",
+				  "to");
 	if (interval_ns && !settings->burst)
 		settings->burst = NB_MAX((NB_SECOND + interval_ns / 2) / interval_ns, 1);
 	return 0;

@@ -94,6 +94,13 @@ static int fail_unknown(struct nb_reader *reader, const char *what, const struct
 				    "'%s' belongs under defaults, a workload or a rule", key->text);
 	if (!strcmp(key->text, "to"))
 		return nb_node_fail(key, reader->error, "'to' belongs in a rule, under 'rules:'");
+	/* The nearest spellings, probe_timeout and per, would be accepted and do something else. */
+	if (keys == nb_rule_keys && !strcmp(key->text, "timeout"))
+		return nb_node_fail(key, reader->error,
+				    "say which timeout: connect_timeout or response_timeout");
+	if (keys == nb_rule_keys && (!strcmp(key->text, "port") || !strcmp(key->text, "host")))
+		return nb_node_fail(key, reader->error,
+				    "write the %s in a rule's 'to', as HOST:PORT", key->text);
 	for (; *names; names++)
 		nb_guess_offer(&guess, *names);
 	for (; keys && keys->name; keys++)
