@@ -62,3 +62,16 @@ def test_max_open_endpoints_keeps_the_rest_closed_and_says_so(lab, app):
     lab.netbreaker("reset", servers[0])
     wait_until(lambda: REJECTED in [app.get(server) for server in servers[2:]])
     assert len(daemon.circuits(state="open")) == 2
+
+
+def test_resetting_an_address_closes_the_circuit_that_it_shares(lab, app):
+    first, second = replicas(lab, 2, 503)
+    daemon = lab.protect(app, **TRIPS, rules=[{"to": "127.0.1.0/24", "per": "rule"}])
+    app.get_many(6, first)
+    daemon.expect(state="open")
+
+    lab.netbreaker("force", "closed", second)
+    lab.netbreaker("reset", second)
+    assert app.get(second) == REJECTED, "lifting one address's override spares the rule's circuit"
+    lab.netbreaker("reset", second)
+    assert [app.get(first), app.get(second)] == [503] * 2

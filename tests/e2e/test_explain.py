@@ -3,6 +3,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 from harness import REJECTED, policy, wait_until, workload
 
@@ -145,3 +146,20 @@ def test_a_run_is_reached_too(lab):
 def test_nonsense_is_a_usage_error(lab):
     result = lab.netbreaker("explain", "10.0.0.1:99999", check=False)
     assert (result.returncode, "port must be" in result.stderr) == (2, True)
+
+
+def test_a_name_that_only_the_workload_knows_is_not_declared_unharmed(lab, app):
+    Path("/etc/nsswitch.conf").write_text("hosts: files\n")
+    server = lab.http_server(503)
+    trip(lab, app, server)
+    explanation = explain(lab, f"sidecar:{server.port}")
+    assert explanation.startswith("Cannot tell") and str(server) in explanation
+    assert "is not rejected" in explain(lab, f"sidecar:{server.port + 1}")
+
+
+def test_only_overrides_that_would_meet_the_call_are_blamed(lab, app):
+    server, other = lab.http_server(), lab.http_server()
+    lab.protect(app, rules=[{"name": "pay", "to": server}, {"to": "any"}])
+    lab.netbreaker("force", "open", "app/pay")
+    assert "netbreaker reset app/pay" in explain(lab, server)
+    assert "app/pay" not in explain(lab, other)

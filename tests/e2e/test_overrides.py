@@ -253,3 +253,15 @@ def test_an_override_that_cannot_be_saved_takes_effect_and_says_so(lab, app, ser
 
     assert done.returncode == 1 and "only until a restart" in done.stderr
     assert app.get(server) == REJECTED
+
+
+def test_force_and_reset_name_the_override_that_still_rejects(lab, app, server):
+    other = lab.http_server()
+    lab.protect(app, rules=[{"name": "pay", "to": server}, {"to": "any"}])
+    lab.netbreaker("force", "open", "app/pay")
+    for command in (("force", "closed", "app"), ("reset", server)):
+        assert "`netbreaker reset app/pay`" in lab.netbreaker(*command).stderr
+        assert app.get(server) == REJECTED
+    assert "app/pay" not in lab.netbreaker("reset", other).stderr
+    assert not lab.netbreaker("force", "closed", server).stderr
+    assert app.get(server) == 200

@@ -15,6 +15,9 @@ struct nb_question {
 };
 
 bool nb_question_covers(const struct nb_question *question, const struct nb_endpoint *to);
+/* Whether an override on `target` would apply to a call that the question is about. */
+bool nb_question_meets(const struct nb_question *question, const struct nb_report *report,
+		       const struct nb_target *target);
 /* The circuits that bear on it, worst first. */
 void nb_question_find(const struct nb_question *question, const struct nb_answers *answers,
 		      struct nb_views *views);

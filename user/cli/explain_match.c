@@ -73,6 +73,29 @@ static bool rule_covers(const struct nb_report *report, uint32_t rule,
 	return false;
 }
 
+bool nb_question_meets(const struct nb_question *question, const struct nb_report *report,
+		       const struct nb_target *target)
+{
+	if (!*target->workload)
+		return nb_question_covers(question, &target->endpoint);
+	for (uint32_t rule = 0; rule < report->rule_count; rule++)
+		if (nb_target_covers(target, report->rules[rule].workload, report->rules[rule].name,
+				     NULL) &&
+		    rule_covers(report, rule, question))
+			return true;
+	return false;
+}
+
+static bool bears_on(const struct nb_view *view, const struct nb_question *question)
+{
+	/* A name that only the workload can resolve may stand for any address. */
+	if (question->unresolved)
+		return nb_explain_is_rejecting(view) && (!question->port || !view->row->to.port ||
+							 question->port == view->row->to.port);
+	return view->row->to.port ? nb_question_covers(question, &view->row->to) :
+				    rule_covers(view->report, view->row->rule, question);
+}
+
 void nb_question_find(const struct nb_question *question, const struct nb_answers *answers,
 		      struct nb_views *views)
 {
@@ -80,13 +103,9 @@ void nb_question_find(const struct nb_question *question, const struct nb_answer
 
 	for (size_t i = 0; i < answers->count; i++)
 		nb_views_add(views, &answers->items[i].reply.report);
-	for (size_t i = 0; i < views->count; i++) {
-		const struct nb_view *view = &views->items[i];
-
-		if (view->row->to.port ? nb_question_covers(question, &view->row->to) :
-					 rule_covers(view->report, view->row->rule, question))
-			views->items[kept++] = *view;
-	}
+	for (size_t i = 0; i < views->count; i++)
+		if (bears_on(&views->items[i], question))
+			views->items[kept++] = views->items[i];
 	views->count = kept;
 	nb_views_sort_worst_first(views);
 }

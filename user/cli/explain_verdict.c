@@ -42,8 +42,8 @@ static void print_overrides(const struct nb_question *question, const struct nb_
 		struct nb_phrase text = nb_override_phrase(&report->health, override);
 
 		if (override->force == NB_FORCE_CLOSED ||
-		    (!*override->target.workload &&
-		     !nb_question_covers(question, &override->target.endpoint)))
+		    (!question->unresolved &&
+		     !nb_question_meets(question, report, &override->target)))
 			continue;
 		nb_phrase_add(&text, "; ", "a call that it covers may be rejected");
 		nb_explain_line(out, "but", text.text);
@@ -99,13 +99,18 @@ void nb_explain_print(const struct nb_question *question, const struct nb_answer
 	size_t shown = 0;
 
 	nb_question_find(question, answers, &views);
+	if (question->unresolved && views.count)
+		nb_print_line(
+			out,
+			"Cannot tell whether %s is rejected: no rule names it, and it does not resolve here (%s). These circuits reject calls:",
+			question->text, question->unresolved);
 	for (int rejecting = 1; rejecting >= 0; rejecting--) {
 		if (!rejecting && !shown)
 			print_verdict(question, answers, &views, out);
 		for (size_t i = 0; i < views.count && shown < MOST_PARAGRAPHS; i++) {
 			if (nb_explain_is_rejecting(&views.items[i]) != rejecting)
 				continue;
-			if (shown++ || !rejecting)
+			if (shown++ || !rejecting || question->unresolved)
 				fputc('\n', out);
 			nb_explain_circuit(&views.items[i], exact, out);
 		}

@@ -2,7 +2,7 @@
 /* netbreaker force and netbreaker reset: set and lift overrides. */
 #include "cli/client.h"
 #include "cli/command.h"
-#include "daemon/view.h"
+#include "cli/explain.h"
 
 #define DEFAULT_DURATION "1h"
 
@@ -97,14 +97,12 @@ static const struct nb_rule_row *find_unenforced(const struct nb_report *report,
 }
 
 /* Nobody should walk away believing that calls are rejected when they are not. */
-static void warn_if_unenforced(const struct nb_target *target)
+static void warn_if_unenforced(const struct nb_answers *answers, const struct nb_target *target)
 {
-	NB_AUTO_ANSWERS struct nb_answers answers = {};
 	bool off = false;
 
-	nb_client_gather(&answers);
-	for (size_t i = 0; i < answers.count; i++) {
-		const struct nb_report *report = &answers.items[i].reply.report;
+	for (size_t i = 0; i < answers->count; i++) {
+		const struct nb_report *report = &answers->items[i].reply.report;
 		const struct nb_rule_row *rule = find_unenforced(report, target);
 
 		off |= report->health.off;
@@ -114,6 +112,55 @@ static void warn_if_unenforced(const struct nb_target *target)
 	}
 	if (off)
 		nb_log("switched off: nothing is rejected until `netbreaker on`");
+}
+
+/* The narrower target wins. */
+static int narrowness(const struct nb_target *target)
+{
+	return *target->workload ? !!*target->rule : 2;
+}
+
+static bool lies_within(const struct nb_report *report, const struct nb_target *narrow,
+			const struct nb_target *wide)
+{
+	union nb_addr addr = narrow->endpoint.addr;
+	const struct nb_question call = {
+		.port = narrow->endpoint.port, .addrs = &addr, .addr_count = 1, .prefix_len = 128
+	};
+
+	if (narrowness(narrow) <= narrowness(wide))
+		return false;
+	return *narrow->workload ? nb_target_covers(wide, narrow->workload, narrow->rule, NULL) :
+				   nb_question_meets(&call, report, wide);
+}
+
+/* A narrower override beats a `force`, and a wider one outlasts a `reset`. */
+static void warn_of_overrides(const struct nb_report *report, const struct nb_request *request)
+{
+	const struct nb_target *target = &request->override.target;
+
+	for (size_t i = 0; i < report->override_count; i++) {
+		const struct nb_override *other = &report->overrides[i];
+
+		if (lies_within(report, &other->target, target) ||
+		    (request->verb == NB_ASK_RESET && lies_within(report, target, &other->target)))
+			nb_log("still in force: %s; `%s` ends that",
+			       nb_override_phrase(&report->health, other).text,
+			       nb_explain_reset(other).text);
+	}
+}
+
+/* Says where the effect falls short of what was asked. */
+static void warn_of_exceptions(const struct nb_request *request)
+{
+	NB_AUTO_ANSWERS struct nb_answers answers = {};
+
+	fflush(stdout);
+	nb_client_gather(&answers);
+	for (size_t i = 0; i < answers.count; i++)
+		warn_of_overrides(&answers.items[i].reply.report, request);
+	if (request->verb == NB_ASK_FORCE && request->override.force != NB_FORCE_CLOSED)
+		warn_if_unenforced(&answers, &request->override.target);
 }
 
 static int force(int argc, char **argv)
@@ -144,8 +191,7 @@ static int force(int argc, char **argv)
 	if (status)
 		return status;
 	confirm(override);
-	if (override->force != NB_FORCE_CLOSED)
-		warn_if_unenforced(&override->target);
+	warn_of_exceptions(&request);
 	return 0;
 }
 
@@ -175,10 +221,12 @@ static int reset(int argc, char **argv)
 	if (nb_target_parse(argv[optind], &request.override.target, &error))
 		return nb_usage_error("%s", error.text);
 	status = ask(&request);
+	if (status)
+		return status;
 	target = nb_printable(nb_target_text(&request.override.target).text);
-	if (!status)
-		printf("Reset %s.\n", target);
-	return status;
+	printf("Reset %s.\n", target);
+	warn_of_exceptions(&request);
+	return 0;
 }
 
 NB_COMMAND(

@@ -92,6 +92,20 @@ int nb_daemon_force(void *context, const struct nb_override *override, struct nb
 	return save(daemon, error);
 }
 
+static bool is_targeted(const struct nb_plan *plan, const struct nb_watch *watch,
+			const struct nb_target *target)
+{
+	const struct nb_planned_rule *planned = watch->planned;
+	const struct nb_route *route;
+
+	if (target->workload[0] || nb_watch_endpoint(watch))
+		return nb_target_covers(target, planned->workload->name, planned->rule->name,
+					nb_watch_endpoint(watch));
+	/* Under `per: rule`, the circuit of an address is that of its rule. */
+	route = nb_plan_match(plan, planned->workload->id, &target->endpoint);
+	return route && route->terms.per_rule && route->terms.rule == planned->rule->id;
+}
+
 int nb_daemon_reset(void *context, const struct nb_target *target, const char *who,
 		    struct nb_error *error)
 {
@@ -102,16 +116,16 @@ int nb_daemon_reset(void *context, const struct nb_target *target, const char *w
 	if (!removed && !fits(daemon->plan, target))
 		return no_such_target(target, error);
 	record(daemon, "reset", target, who, NULL);
-	nb_daemon_replan(daemon);
+	/* By the old plan, under which a forced address has a circuit apart from its rule's. */
 	nb_engine_lock(engine);
 	for (uint32_t index = 1; index < engine->control->circuit_span; index++) {
 		struct nb_watch *watch = nb_watch_get(engine, index);
 
-		if (watch && nb_target_covers(target, watch->planned->workload->name,
-					      watch->planned->rule->name, nb_watch_endpoint(watch)))
+		if (watch && is_targeted(daemon->plan, watch, target))
 			nb_watch_reset(engine, watch);
 		nb_engine_breathe(engine, index);
 	}
 	nb_engine_unlock(engine);
+	nb_daemon_replan(daemon);
 	return removed ? save(daemon, error) : 0;
 }
