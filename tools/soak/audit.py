@@ -13,7 +13,7 @@ from .steady import SECRET
 
 PROGRAMS = ["nb_connect4", "nb_connect6", "nb_egress", "nb_ingress", "nb_release", "nb_sockops"]
 # What the sanitizers' allocator may add, as it takes and keeps pages for each size of block.
-HEAP_ALLOWANCE_KB = 3072
+HEAP_ALLOWANCE_KB = 2048
 
 
 def _settles(what: str, look: Callable[[], Any], right: Callable[[Any], bool]) -> None:
@@ -40,9 +40,10 @@ class Audit:
         self._no_payload()
 
     def weigh(self) -> str:
-        """For the rounds that one daemon lives through. The first brings it to its working size."""
+        """For the rounds that one daemon lives through. Single readings swing by 2 MB as the
+        allocator returns pages, so the last three must all stand above the first three."""
         self._heap_kb.append(inspection.heap_kb(self._scene.daemon.pid))
-        assert self._heap_kb[-1] <= self._heap_kb[0] + HEAP_ALLOWANCE_KB, (
+        assert min(self._heap_kb[-3:]) <= max(self._heap_kb[:3]) + HEAP_ALLOWANCE_KB, (
             f"the daemon's memory grows from round to round: {self._heap_kb} kB")
         return f"{self._heap_kb[-1]:,} kB"
 

@@ -78,7 +78,9 @@ class Book:
         # Only a daemon can decode an HTTP/2 status, and it ignores those older than itself.
         replaced = self.name == "HTTP/2" and health(status)["pid"] != self._pid
         undecoded = counted["ignored stale"] if replaced else 0
-        if adds_up(counted["successes"] + undecoded, self._pending, counted):
+        # Redis logs a connection even if it is never used, and redis-benchmark makes a few.
+        unused = counted["ignored silent"] if self.name == "Redis" else 0
+        if adds_up(counted["successes"] + undecoded + unused, self._pending, counted):
             return None
         return f"{self.name}: the server logged {self._pending} calls, and we counted {counted}"
 

@@ -18,7 +18,9 @@ def _batch(lab: Any, steady: Steady) -> None:
             (5000, "--h1", "-c", 4, "-H", "Connection: close", steady.http1.url),
             (35000, "-c", 4, "-m", 8, steady.http2.url),
             (500, "--h1", "-c", 2, "-H", "Connection: close", f"https://{steady.tls}")):
-        report = run("h2load", "-n", requests, *arguments, timeout=300).stdout
+        # h2load would name an IPv6 host without its brackets.
+        report = run("h2load", "-H", ":authority: test", "-n", requests, *arguments,
+                     timeout=300).stdout
         assert f" {requests} 2xx" in report, report
     run("redis-benchmark", *steady.redis_cli[1:], "-k", 0, "-c", 4, "-n", 4400, "echo", SECRET)
     script = lab.dir / "query.sql"
