@@ -118,11 +118,11 @@ void nb_watch_poll(struct nb_engine *engine, struct nb_watch *watch)
 
 uint64_t nb_idle_limit_ns(enum nb_mode mode, bool is_closed, bool is_crowded)
 {
-	if (mode == NB_OBSERVE && !is_crowded)
-		return EVICT_OBSERVED_AFTER_NS;
 	if (!is_closed)
 		return EVICT_UNCLOSED_AFTER_NS;
-	return is_crowded ? EVICT_CROWDED_AFTER_NS : EVICT_AFTER_NS;
+	if (is_crowded)
+		return EVICT_CROWDED_AFTER_NS;
+	return mode == NB_OBSERVE ? EVICT_OBSERVED_AFTER_NS : EVICT_AFTER_NS;
 }
 
 static bool is_evictable(const struct nb_engine *engine, const struct nb_watch *watch)
