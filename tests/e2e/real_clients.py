@@ -77,7 +77,8 @@ def go(lab, cgroup, server, method):
 
 def nginx(lab, cgroup, server, method):
     """The proxy is the workload. Its user stands outside, and also reads its log."""
-    proxy = lab.nginx(cgroup=cgroup, http=f"upstream pool {{ server {server}; keepalive 4; }}",
+    lasting = "keepalive 4; keepalive_requests 1000000; keepalive_time 1d;"
+    proxy = lab.nginx(cgroup=cgroup, http=f"upstream pool {{ server {server}; {lasting} }}",
                       server="location / { proxy_pass http://pool; proxy_http_version 1.1;"
                              'proxy_set_header Connection ""; }')
 

@@ -182,6 +182,19 @@ def test_r4_connections_beyond_the_table_pass_and_are_counted(lab, app, server):
     wait_until(lambda: health(daemon)["tables"]["connections"]["used"] == 0)
 
 
+def test_a_connection_that_found_the_table_full_is_covered_once_there_is_room(lab, app, server):
+    daemon = lab.daemon(policy(workload(app, **TRIPS), limits={"connections": 64}))
+    *crowd, late = [app.keep_alive(server) for _ in range(200)]
+    assert late.request() == 200
+    assert health(daemon)["faults"]["connections_full"] > 0
+
+    for connection in crowd:
+        connection.close()
+    trip(app, daemon, server)
+
+    call_until("ECONNABORTED", late.request)
+
+
 def test_r4_counts_stay_exact_when_the_ring_buffer_overflows(lab, app, server):
     dead = lab.local.unused_address()
     daemon = lab.protect(app, **TRIPS, rules=[{"name": "flood", "to": dead, "window": "1m",

@@ -143,6 +143,7 @@ struct nb_engine {
 	uint64_t scanned_ns;
 	uint32_t census_round;
 	uint32_t slots_used;
+	uint64_t slots_refused; /* NB_FAULT_SLOTS_FULL, as the last scan saw it */
 	uint64_t rejected_gone; /* by circuits that have been freed */
 };
 

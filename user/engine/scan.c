@@ -236,6 +236,16 @@ static uint32_t unacked_since_of(const struct nb_slot *slots, uint32_t span, uin
 	return value < span ? NB_READ(slots[value].unacked_since) : 0;
 }
 
+/* A connection that found no slot looks again at its next send, once for each scan. */
+static void recall_the_unwatched(struct nb_engine *engine)
+{
+	uint64_t refused = NB_READ(engine->control->faults[NB_FAULT_SLOTS_FULL]);
+
+	if (refused != engine->slots_refused)
+		NB_ADD(engine->control->epoch, 1);
+	engine->slots_refused = refused;
+}
+
 void nb_engine_scan(struct nb_engine *engine)
 {
 	uint32_t span = NB_READ(engine->control->slot_span), used = 0;
@@ -263,6 +273,7 @@ void nb_engine_scan(struct nb_engine *engine)
 		}
 		nb_engine_read_urgent(engine, used++);
 	}
+	recall_the_unwatched(engine);
 	engine->slots_used = used;
 	engine->scanned_ns = began_ns;
 	engine->scan_due_ns = NB_MAX(engine->scan_due_ns, began_ns + SHORTEST_PERIOD_NS);
