@@ -1,9 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Turns what the HTTP/1 follower has found into outcomes, in clear text and inside TLS alike. */
+/* Runs the HTTP/1 follower and turns its findings into outcomes, in clear text and inside TLS alike. */
 #pragma once
 
 #include "calls.h"
 #include "http1.h"
+
+#define NB_STEPS_PER_WINDOW 8
+
+/* Reads on to a body or to the end of a response's head, but only a few steps at a time. */
+NB_INLINE int nb_http1_read_window(struct nb_http1 *http, struct nb_window *window, bool inbound)
+{
+	const struct nb_http1_side *side = inbound ? &http->response : &http->request;
+	int event = NB_HTTP1_MORE;
+
+	for (int i = 0; i < NB_STEPS_PER_WINDOW && window->at < window->len && !side->skip; i++) {
+		event = inbound ? nb_http1_step_response(http, window) :
+				  nb_http1_step_request(http, window);
+		if (event > NB_HTTP1_REQUEST)
+			break;
+	}
+	return event;
+}
 
 /* Stops judging a connection. A status that was already read still counts. */
 NB_INLINE int nb_http1_lose_call(struct nb_slot *slot, const struct nb_http1 *http)

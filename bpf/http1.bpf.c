@@ -4,7 +4,6 @@
 
 /* Enough for the largest segment, full of tiny messages. Past it the stream counts as lost. */
 #define MAX_WINDOWS 32768
-#define STEPS_PER_WINDOW 8
 /* Bodies are passed over in sequence space, where a longer stride would be ambiguous. */
 #define MAX_STRIDE (1U << 30)
 
@@ -47,16 +46,11 @@ static __always_inline int scan(struct __sk_buff *skb, struct nb_conn *conn,
 	struct nb_http1_side *side = inbound ? &http->response : &http->request;
 	__u32 *wanted = inbound ? &conn->receive_wanted : &conn->send_wanted;
 	struct nb_window window = { 0 };
-	int event = NB_HTTP1_MORE;
+	int event;
 
 	if (!side->skip && !nb_window_load(&window, skb, segment, *wanted))
 		return NB_HTTP1_LOST;
-	for (int i = 0; i < STEPS_PER_WINDOW && window.at < window.len && !side->skip; i++) {
-		event = inbound ? nb_http1_step_response(http, &window) :
-				  nb_http1_step_request(http, &window);
-		if (event > NB_HTTP1_REQUEST)
-			break;
-	}
+	event = nb_http1_read_window(http, &window, inbound);
 	NB_WRITE(*wanted, *wanted + window.at + take_stride(side));
 	return event;
 }

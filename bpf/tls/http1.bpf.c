@@ -4,7 +4,6 @@
 
 /* Enough for a buffer of 1 MiB in tiny chunks. Past it the stream counts as lost. */
 #define MAX_WINDOWS (1 << 18)
-#define STEPS_PER_WINDOW 8
 
 /* Copies as much as fits. It fails if the page is not in memory. */
 static __always_inline bool load(struct nb_window *window, const struct nb_plain *rest)
@@ -29,17 +28,12 @@ __noinline int nb_https1_scan(struct nb_http1 *http, struct nb_plain *rest, bool
 
 	struct nb_http1_side *side = inbound ? &http->response : &http->request;
 	struct nb_window window = { 0 };
-	int event = NB_HTTP1_MORE;
+	int event;
 	__u64 stride;
 
 	if (!side->skip && !load(&window, rest))
 		return NB_HTTP1_LOST;
-	for (int i = 0; i < STEPS_PER_WINDOW && window.at < window.len && !side->skip; i++) {
-		event = inbound ? nb_http1_step_response(http, &window) :
-				  nb_http1_step_request(http, &window);
-		if (event > NB_HTTP1_REQUEST)
-			break;
-	}
+	event = nb_http1_read_window(http, &window, inbound);
 	rest->address += window.at;
 	stride = NB_MIN(side->skip, rest->end - rest->address);
 	side->skip -= stride;

@@ -151,6 +151,16 @@ def test_bodies_that_look_like_http_partial_writes_and_pipelining_miscount_nothi
     daemon.expect(server, successes=2, failures=2, ignored=0, unfollowed=0)
 
 
+def test_an_answer_that_ends_with_its_connection_counts_once(lab, app, tls):
+    server = lab.service()
+    server.start("openssl", "s_server", "-www", "-accept", server, "-cert", tls.certificate,
+                 "-key", tls.key)
+    daemon = tls.protect(app)
+    for _ in range(4):
+        assert app.run(*tls.curl(f"https://{server}")).stderr == "200\n"
+    daemon.expect(server, successes=4, failures=0, ignored=0, protocols=["https"])
+
+
 def test_an_answer_that_waits_unread_is_neither_slow_nor_a_hang_up(app, tls):
     server = tls.server()
     daemon = tls.protect(app, slow_call=f"{scaled(0.5):g}s", **NEVER_OPENS)
