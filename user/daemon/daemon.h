@@ -73,14 +73,14 @@ const struct nb_workload *nb_daemon_workload(const struct nb_daemon *daemon, uin
 int nb_daemon_apply(struct nb_daemon *daemon, struct nb_policy *policy, struct nb_error *error);
 /* After a change of overrides or of resolved names. */
 void nb_daemon_replan(struct nb_daemon *daemon);
-int nb_daemon_reload(void *daemon, const char *who, struct nb_error *error);
+int nb_daemon_reload(void *context, const char *who, struct nb_error *error);
 /* The `in_use` hook of the names. */
-bool nb_daemon_uses_address(void *daemon, uint64_t workload_id, const union nb_addr *addr);
+bool nb_daemon_uses_address(void *context, uint64_t workload_id, const union nb_addr *addr);
 
 /* steer.c */
 
-int nb_daemon_force(void *daemon, const struct nb_override *override, struct nb_error *error);
-int nb_daemon_reset(void *daemon, const struct nb_target *target, const char *who,
+int nb_daemon_force(void *context, const struct nb_override *override, struct nb_error *error);
+int nb_daemon_reset(void *context, const struct nb_target *target, const char *who,
 		    struct nb_error *error);
 /* Drops the overrides that have expired, and sets the timer for the next. True if there were any.
  */
@@ -88,8 +88,8 @@ bool nb_daemon_expire(struct nb_daemon *daemon);
 
 /* coverage.c */
 
-void nb_coverage_found(void *daemon, struct nb_cgroup *cgroup, int fd);
-void nb_coverage_lost(void *daemon, struct nb_cgroup *cgroup);
+void nb_coverage_found(void *context, struct nb_cgroup *cgroup, int fd);
+void nb_coverage_lost(void *context, struct nb_cgroup *cgroup);
 /* Brings what depends on a workload's rules up to date, for every cgroup. */
 void nb_coverage_refresh(struct nb_daemon *daemon);
 /* Checks the links of a few cgroups, in turn, and mends them. */
@@ -110,4 +110,4 @@ void nb_fallbacks_tidy(struct nb_daemon *daemon, bool all);
 
 /* snapshot.c */
 
-void nb_daemon_report(void *daemon, struct nb_report *report);
+void nb_daemon_report(void *context, struct nb_report *report);
