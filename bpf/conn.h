@@ -77,6 +77,8 @@ int nb_circuit_find(const struct nb_circuit_key *key);
 int nb_conn_untie(struct nb_conn *conn);
 /* Ends its calls, now that the peer has closed or reset it. */
 int nb_peer_hung_up(const struct nb_conn *conn, __u32 failure, __u64 rtt_ns);
+/* Due before a connection's end is judged. `written` is its write_seq. */
+int nb_excuse_stalled_upload(const struct nb_conn *conn, __u32 written);
 
 /*
  * session.bpf.c: the answer may be among the bytes that came before a peer left, which only the

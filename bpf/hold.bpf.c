@@ -26,6 +26,10 @@ __noinline int nb_still_held(struct nb_conn *conn)
 	if (socket && socket->spared)
 		conn->unstoppable = true;
 	/* A caller that has closed believes that the request failed, so it must never arrive. */
+	if (conn->closed && conn->unstoppable) {
+		bpf_map_delete_elem(&nb_held, NB_KEY(conn->cookie));
+		return true;
+	}
 	if (conn->closed || (!conn->unstoppable && nb_enforcing())) {
 		report_held(conn->cookie);
 		return true;

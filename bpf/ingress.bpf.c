@@ -59,6 +59,42 @@ static __always_inline bool greets_in_http2(const struct __sk_buff *skb,
 	return (word & ~0xff0000ULL) == NB_H2_SETTINGS << 24 && (__u8)(word >> 16) % 6 == 0;
 }
 
+static __always_inline void on_payload(struct __sk_buff *skb, struct nb_conn *conn,
+				       struct nb_slot *slot, const struct nb_segment *segment)
+{
+	if (slot->protocol == NB_UNKNOWN && !conn->multipath && greets_in_http2(skb, segment))
+		nb_http2_start(conn);
+	if (slot->protocol == NB_HTTP1) {
+		nb_http1_receive(skb, conn, segment);
+	} else if (NB_READ(conn->multiplexed)) {
+		if (nb_http2_receive(skb, conn, segment) == NB_LOST)
+			nb_http2_lose(skb, conn);
+	} else if (nb_seq_after(segment->end, conn->receive_wanted)) {
+		if (!(conn->inspected && nb_session_receive(conn)) &&
+		    (!conn->peer_spoke || slot->call & NB_CALL_BEGUN))
+			on_opaque(skb, conn, slot, segment);
+		conn->receive_wanted = segment->end;
+	}
+}
+
+/* Sockops is silent about a connection that we took on late, and its caller may be slow to close.
+ */
+static __always_inline void on_hang_up(struct bpf_sock *sk, const struct nb_conn *conn,
+				       struct nb_slot *slot, const struct nb_segment *segment)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+
+	/* Beyond a gap, it may have overtaken the answer. A RST may follow a FIN, which takes one.
+	 */
+	if (!tcp || nb_seq_after(segment->end, NB_READ(conn->receive_wanted) + !segment->acks))
+		return;
+	nb_excuse_stalled_upload(conn, tcp->write_seq);
+	slot->unacked_since = 0;
+	if (!(nb_sock_of(tcp)->sk_shutdown & SEND_SHUTDOWN))
+		nb_peer_hung_up(conn, segment->acks ? NB_FAIL_CLOSED : NB_FAIL_RESET,
+				nb_sock_rtt_ns(tcp));
+}
+
 SEC("cgroup_skb/ingress")
 int nb_ingress(struct __sk_buff *skb)
 {
@@ -91,21 +127,9 @@ int nb_ingress(struct __sk_buff *skb)
 	}
 	if (slot->unacked_since && segment.acks)
 		on_ack(conn, slot, &segment);
-	if (segment.seq == segment.end)
-		return NB_PASS;
-
-	if (slot->protocol == NB_UNKNOWN && !conn->multipath && greets_in_http2(skb, &segment))
-		nb_http2_start(conn);
-	if (slot->protocol == NB_HTTP1) {
-		nb_http1_receive(skb, conn, &segment);
-	} else if (NB_READ(conn->multiplexed)) {
-		if (nb_http2_receive(skb, conn, &segment) == NB_LOST)
-			nb_http2_lose(skb, conn);
-	} else if (nb_seq_after(segment.end, conn->receive_wanted)) {
-		if (!(conn->inspected && nb_session_receive(conn)) &&
-		    (!conn->peer_spoke || slot->call & NB_CALL_BEGUN))
-			on_opaque(skb, conn, slot, &segment);
-		conn->receive_wanted = segment.end;
-	}
+	if (segment.seq != segment.end)
+		on_payload(skb, conn, slot, &segment);
+	if (segment.hangs_up && !conn->hooked)
+		on_hang_up(sk, conn, slot, &segment);
 	return NB_PASS;
 }

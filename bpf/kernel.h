@@ -13,6 +13,7 @@
 
 #define AF_INET 2
 #define AF_INET6 10
+#define SEND_SHUTDOWN 2
 #define SHUTDOWN_MASK 3
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
@@ -50,6 +51,7 @@ struct sock {
 struct tcp_sock {
 	__u32 srtt_us; /* times eight */
 	__u32 snd_una;
+	__u32 write_seq; /* past the last byte that the caller has written */
 	bool is_mptcp;
 } NB_RELOCATED;
 
@@ -66,6 +68,11 @@ NB_INLINE struct sock *nb_sock_of(struct tcp_sock *tcp)
 NB_INLINE __u32 nb_sock_netns(struct tcp_sock *tcp)
 {
 	return nb_sock_of(tcp)->__sk_common.skc_net.net->ns.inum;
+}
+
+NB_INLINE __u64 nb_sock_rtt_ns(const struct tcp_sock *tcp)
+{
+	return tcp->srtt_us / 8 * NB_US;
 }
 
 NB_INLINE bool nb_is_kernel_socket(struct tcp_sock *tcp)

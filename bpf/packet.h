@@ -21,6 +21,7 @@ struct nb_segment {
 	bool syn;
 	bool acks;
 	bool zero_window;
+	bool hangs_up; /* a FIN, or a RST if it does not ack */
 };
 
 NB_INLINE bool nb_seq_after(__u32 a, __u32 b)
@@ -56,6 +57,7 @@ NB_INLINE bool nb_segment_read(const struct __sk_buff *skb, struct nb_segment *s
 	segment->offset = offset + tcp->doff * 4;
 	segment->syn = tcp->syn;
 	segment->acks = tcp->ack && !tcp->rst;
+	segment->hangs_up = tcp->fin | tcp->rst;
 	segment->zero_window = !tcp->window;
 	segment->ack = bpf_ntohl(tcp->ack_seq);
 	segment->seq = bpf_ntohl(tcp->seq) + tcp->syn;

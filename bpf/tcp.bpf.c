@@ -105,9 +105,21 @@ __noinline int nb_caller_left(const struct nb_conn *conn, bool met_icmp)
 	return 0;
 }
 
-static __always_inline __u64 rtt_of(const struct tcp_sock *tcp)
+/*
+ * The peer has taken all that the caller wrote, and has been waiting for the rest of the request,
+ * as it does behind a proxy whose own client stalls. Whichever side gives up, no answer was due.
+ */
+__noinline int nb_excuse_stalled_upload(const struct nb_conn *conn, __u32 written)
 {
-	return tcp->srtt_us / 8 * NB_US;
+	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
+
+	if (!slot || slot->protocol != NB_HTTP1 || nb_http1_pending(&conn->http) > 1 ||
+	    (nb_http1_between_messages(&conn->http.request) && conn->send_wanted == conn->sent))
+		return 0;
+	if (written != conn->sent || slot->unacked_since ||
+	    bpf_ktime_get_ns() - slot->started_ns < NB_RACE_NS)
+		return 0;
+	return nb_call_end_as(slot, NB_IGNORE_SILENT);
 }
 
 static __always_inline void on_closed(struct nb_conn *conn, struct tcp_sock *tcp, bool dialing)
@@ -122,7 +134,7 @@ static __always_inline void on_closed(struct nb_conn *conn, struct tcp_sock *tcp
 	else if (!error)
 		nb_call_end_as(slot, NB_IGNORE_CANCELLED);
 	else if (error == ECONNRESET || error == EPIPE)
-		nb_peer_hung_up(conn, NB_FAIL_RESET, rtt_of(tcp));
+		nb_peer_hung_up(conn, NB_FAIL_RESET, nb_sock_rtt_ns(tcp));
 	else if (!dialing)
 		nb_call_end_as(slot, NB_FAIL_UNACKNOWLEDGED);
 	else if (error == ECONNREFUSED)
@@ -190,10 +202,11 @@ static __always_inline void on_state_change(struct bpf_sock_ops *ops, struct nb_
 
 	if (is_deferred(conn, tcp, to))
 		return;
+	nb_excuse_stalled_upload(conn, tcp->write_seq);
 	if (to == BPF_TCP_CLOSE)
 		on_closed(conn, tcp, from == BPF_TCP_SYN_SENT);
 	else if (to == BPF_TCP_CLOSE_WAIT)
-		nb_peer_hung_up(conn, NB_FAIL_CLOSED, rtt_of(tcp));
+		nb_peer_hung_up(conn, NB_FAIL_CLOSED, nb_sock_rtt_ns(tcp));
 	else if (to == BPF_TCP_FIN_WAIT1 && nb_sock_of(tcp)->sk_shutdown == SHUTDOWN_MASK)
 		nb_caller_left(conn, false);
 	else if (to == BPF_TCP_FIN_WAIT1)
@@ -250,9 +263,12 @@ int nb_release(struct bpf_sock *sk)
 		return 1;
 	if (conn->inspected)
 		nb_session_settle(conn);
-	if (!conn->hooked && conn->has_sent &&
-	    (state == BPF_TCP_CLOSE_WAIT || state == BPF_TCP_CLOSE))
-		nb_peer_hung_up(conn, state == BPF_TCP_CLOSE ? NB_FAIL_RESET : NB_FAIL_CLOSED, 0);
+	nb_excuse_stalled_upload(conn, BPF_CORE_READ((struct tcp_sock *)sk, write_seq));
+	/* The peer's leaving ended any call that it cut off, so this one began afterwards. */
+	if (state == BPF_TCP_CLOSE_WAIT && !conn->inspected)
+		nb_call_end_as(nb_conn_slot(conn), NB_IGNORE_RACE);
+	else if (state == BPF_TCP_CLOSE && !conn->inspected)
+		nb_call_end_as(nb_conn_slot(conn), NB_IGNORE_LOCAL);
 	else
 		nb_caller_left(conn, state == BPF_TCP_SYN_SENT &&
 					     BPF_CORE_READ((struct sock *)sk, sk_error_queue.qlen));

@@ -12,7 +12,7 @@ import pytest
 
 from harness import REJECTED, TIMED_OUT, holds_for, outcome, response, wait_until
 from stories import (LEASE_S, RECOVERS, TRIPS, at_least, call_until, echo, exchange,
-                     expect_counts, times_opened, trip)
+                     expect_counts, health, times_opened, trip)
 
 ABORTED = "ECONNABORTED"
 
@@ -284,3 +284,21 @@ def test_only_pooled_all_stops_the_next_turn_of_another_protocol(lab, app, poole
     expect_counts(daemon, server, successes=1, failures=4, state="open")
 
     assert outcome(exchange, sock, b"late\n") == seen
+
+
+def test_a_request_that_cannot_be_aborted_goes_out(lab):
+    """No process leads to its network namespace, and each of its two writes is reported."""
+    app = lab.cgroup("app", host=lab.host())
+    server = lab.http_server(host=app.host)
+    daemon = lab.protect(app, **TRIPS)
+    with app.connect(server).dup() as sock:
+        trip(app, daemon, server)
+        app.kill()
+
+        daemon.pause()
+        sock.sendall(b"POST / HTTP/1.1\r\nContent-Length: 4\r\n\r\n")
+        sock.sendall(b"body")
+        daemon.resume()
+
+        assert sock.recv(12) == b"HTTP/1.1 200"
+    assert health(daemon)["faults"]["cannot_abort"] == 1

@@ -19,7 +19,8 @@ def after(script):
     (["setpriv", "--bounding-set=-all"], ["CAP_"]),
     (after("umount --all --lazy --types cgroup2"), ["cgroup v2", "mount"]),
     (after("mount -t tmpfs none /sys/kernel/btf"), ["BTF", "CONFIG_DEBUG_INFO_BTF"]),
-], ids=["not root", "no capabilities", "no cgroup v2", "no BTF"])
+    (["unshare", "--time", "--monotonic=1000"], ["time namespace"]),
+], ids=["not root", "no capabilities", "no cgroup v2", "no BTF", "shifted clock"])
 def test_what_is_missing_is_said_in_one_line(lab, app, command, status, prefix, words):
     lab.write_policy(policy(workload(app)))
 

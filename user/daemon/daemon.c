@@ -20,7 +20,7 @@
 
 int nb_daemon_preflight(struct nb_error *error)
 {
-	int code = nb_check_privileges(error) ?: nb_check_btf(error);
+	int code = nb_check_privileges(error) ?: nb_check_btf(error) ?: nb_check_clock(error);
 
 	if (code)
 		return code;

@@ -27,7 +27,9 @@ static void on_event(void *context, const void *event, size_t size)
 		/* An exchange, so that a record that skipped its wake-up is seen by the next read.
 		 */
 		NB_SWAP(watch->circuit->wake_pending, 0);
-		if (outcome->ended_ns >= engine->started_ns)
+		/* What happened while no daemon held the lease may be long over. */
+		if (outcome->ended_ns >= engine->started_ns &&
+		    outcome->ended_ns + NB_LEASE_NS >= engine->now_ns)
 			nb_watch_outcome(engine, watch, outcome);
 		break;
 	case NB_EVENT_HELD:

@@ -120,10 +120,8 @@ static bool abort_held(struct nb_aborter *aborter, int held_fd, uint64_t cookie)
 		return true;
 	was_spared = socket.spared;
 	socket.spared = true;
-	/* Offered back once. If its caller has closed, the kernel drops the request until TCP gives
-	 * up. */
-	if (!was_spared)
-		bpf_map_update_elem(held_fd, &cookie, &socket, BPF_ANY);
+	/* However often it is reported: without an entry to delete, the kernel never lets go. */
+	bpf_map_update_elem(held_fd, &cookie, &socket, BPF_ANY);
 	return was_spared;
 }
 

@@ -6,3 +6,4 @@
 
 int nb_check_privileges(struct nb_error *error);
 int nb_check_btf(struct nb_error *error);
+int nb_check_clock(struct nb_error *error);
