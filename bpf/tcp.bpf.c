@@ -194,6 +194,15 @@ static __always_inline bool is_deferred(const struct nb_conn *conn, struct tcp_s
 	return nb_session_defer(conn, error == ECONNRESET ? NB_FAIL_RESET : NB_NO_CALL);
 }
 
+/* Bytes that came out of order, just before the FIN, may have held the answer. */
+static __always_inline enum nb_reason fin_reason(const struct nb_conn *conn,
+						 const struct tcp_sock *tcp)
+{
+	__s32 unread = (__s32)(tcp->rcv_nxt - 1 - NB_READ(conn->receive_wanted));
+
+	return conn->has_heard && unread > 0 ? NB_IGNORE_UNFOLLOWED : NB_FAIL_CLOSED;
+}
+
 static __always_inline void on_state_change(struct bpf_sock_ops *ops, struct nb_conn *conn,
 					    struct tcp_sock *tcp)
 {
@@ -206,7 +215,7 @@ static __always_inline void on_state_change(struct bpf_sock_ops *ops, struct nb_
 	if (to == BPF_TCP_CLOSE)
 		on_closed(conn, tcp, from == BPF_TCP_SYN_SENT);
 	else if (to == BPF_TCP_CLOSE_WAIT)
-		nb_peer_hung_up(conn, NB_FAIL_CLOSED, nb_sock_rtt_ns(tcp));
+		nb_peer_hung_up(conn, fin_reason(conn, tcp), nb_sock_rtt_ns(tcp));
 	else if (to == BPF_TCP_FIN_WAIT1 && nb_sock_of(tcp)->sk_shutdown == SHUTDOWN_MASK)
 		nb_caller_left(conn, false);
 	else if (to == BPF_TCP_FIN_WAIT1)

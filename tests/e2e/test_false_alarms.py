@@ -89,3 +89,21 @@ def test_an_outage_that_came_and_went_while_the_daemon_hung_opens_nothing(lab, a
     daemon.resume()
 
     expect_counts(daemon, server, successes=6, failures=25, state="closed")
+
+
+def test_a_close_that_overtakes_the_answer_is_no_hangup(lab, app):
+    def answer(peer):
+        peer.recv(65536)
+        peer.sendall(b"HTTP/1.1 200 OK\r\n")
+        peer.sendall(b"Content-Length: 0\r\n\r\n", socket.MSG_MORE)  # it leaves with the FIN
+        peer.shutdown(socket.SHUT_WR)
+
+    server = lab.tcp_server(answer, host=lab.host())
+    daemon = lab.protect(app)
+    lost = lab.drop_matching(f"tcp sport {server.port} tcp flags & psh == psh "
+                             "numgen inc mod 1000 == 0")
+
+    assert app.get(server) == 200
+
+    assert lost.packets == 1
+    expect_counts(daemon, server, ignored=1)
