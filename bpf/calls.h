@@ -15,9 +15,9 @@ NB_INLINE bool nb_admits_all(const struct nb_circuit *circuit, union nb_gate gat
 {
 	const struct nb_terms *terms = &circuit->terms;
 
-	return !(gate.state | terms->force | terms->shed_ppm | terms->rate_interval_ns |
-		 terms->limit[NB_CONNECTIONS] | terms->limit[NB_CONNECTING] |
-		 terms->limit[NB_IN_FLIGHT]);
+	return !((__u32)gate.state | (__u32)terms->force | terms->shed_ppm |
+		 terms->rate_interval_ns | terms->limit[NB_CONNECTIONS] |
+		 terms->limit[NB_CONNECTING] | terms->limit[NB_IN_FLIGHT]);
 }
 
 /* Starts the clock of an admitted call. False if the slot already has one. */
@@ -96,7 +96,9 @@ NB_INLINE bool nb_pool_may_stop(const struct nb_circuit *circuit, __u16 probed)
 	       !(gate.state == NB_HALF_OPEN && probed == gate.generation);
 }
 
-/* Whether `pooled: all` stops a connection at its next turn, whatever else it is in the middle of.
+/*
+ * Whether `pooled: all` stops a connection at its next turn, whatever else
+ * it is in the middle of.
  */
 NB_INLINE bool nb_pool_must_stop(const struct nb_circuit *circuit, __u16 probed)
 {

@@ -114,7 +114,9 @@ static __always_inline int admit_connect(struct bpf_sock_addr *ctx, struct attem
 	struct nb_conn *conn;
 	__u32 epoch;
 
-	/* Every program runs even after one has rejected. Leave its verdict and our permits alone.
+	/*
+	 * Every program runs even after one has rejected. Leave its verdict
+	 * and our permits alone.
 	 */
 	if (!tcp || !control || !selection->workload || bpf_get_retval() || !is_callers_socket(tcp))
 		return ALLOW;
@@ -149,7 +151,9 @@ static __always_inline int admit_connect(struct bpf_sock_addr *ctx, struct attem
 		}
 	}
 
-	/* Made even if no rule applies: it tells later hooks, and a parent's, that we have looked.
+	/*
+	 * Made even if no rule applies: it tells later hooks, and a
+	 * parent's, that we have looked.
 	 */
 	conn = bpf_sk_storage_get(&nb_conns, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 	if (!conn) {

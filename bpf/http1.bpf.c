@@ -163,7 +163,9 @@ __noinline int nb_http1_send(struct __sk_buff *skb, struct nb_conn *conn,
 	if (NB_READ(slot->call) & NB_CALL_BEGUN && conn->has_sent) {
 		union nb_gate gate = nb_gate_read(circuit);
 
-		/* A pipelined request was never admitted, so it speaks only for a closed circuit.
+		/*
+		 * A pipelined request was never admitted, so it speaks only
+		 * for a closed circuit.
 		 */
 		conn->generation = gate.generation - (gate.state != NB_CLOSED);
 		if (nb_http1_pending(http) <= 1) { /* no answer is due while the upload goes on */
@@ -198,8 +200,10 @@ __noinline int nb_http1_receive(struct __sk_buff *skb, struct nb_conn *conn,
 	bool in_body = conn->http.response.flags & NB_H1_IN_BODY;
 
 	if (nb_seq_after(segment->end, NB_READ(conn->receive_wanted))) {
-		/* A segment that loses this race, or lies beyond a gap, is left for egress to
-		 * notice. */
+		/*
+		 * A segment that loses this race, or lies beyond a gap, is left for egress to
+		 * notice.
+		 */
 		if (NB_SWAP(conn->receiving, 1))
 			return 0;
 		if ((holds_wanted(segment, conn->receive_wanted) || conn->http.response.skip) &&

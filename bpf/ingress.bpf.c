@@ -77,14 +77,18 @@ static __always_inline void on_payload(struct __sk_buff *skb, struct nb_conn *co
 	}
 }
 
-/* Sockops is silent about a connection that we took on late, and its caller may be slow to close.
+/*
+ * Sockops is silent about a connection that we took on late, and its
+ * caller may be slow to close.
  */
 static __always_inline void on_hang_up(struct bpf_sock *sk, const struct nb_conn *conn,
 				       struct nb_slot *slot, const struct nb_segment *segment)
 {
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
 
-	/* Beyond a gap, it may have overtaken the answer. A RST may follow a FIN, which takes one.
+	/*
+	 * Beyond a gap, it may have overtaken the answer. A RST may follow a
+	 * FIN, which takes one.
 	 */
 	if (!tcp || nb_seq_after(segment->end, NB_READ(conn->receive_wanted) + !segment->acks))
 		return;

@@ -29,7 +29,9 @@ NB_INLINE bool nb_seq_after(__u32 a, __u32 b)
 	return (__s32)(a - b) > 0;
 }
 
-/* The transport header, which starts at `*offset`; NULL unless it directly follows the IP header.
+/*
+ * The transport header, which starts at `*offset`; NULL unless it
+ * directly follows the IP header.
  */
 NB_INLINE const void *nb_transport_header(const struct __sk_buff *skb, __u8 protocol, __u32 *offset)
 {

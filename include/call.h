@@ -22,6 +22,8 @@ enum nb_call_bits {
 	NB_CALL_COUNTED = 1 << 8, /* counted for good; it stays only to meet its timeout */
 	NB_CALL_GREETED = 1 << 9, /* a TLS handshake: a success, unless a request takes its place */
 
+	/* No call: bytes went unacknowledged between calls, and that has been counted. */
+	NB_STALLED = 1 << 10,
 	/* No call, and no connection: connect() failed on this host, or put its SYN off. */
 	NB_UNCONNECTED = 1 << 11,
 

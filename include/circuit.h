@@ -128,7 +128,9 @@ struct nb_totals {
 };
 
 struct nb_circuit {
-	/* Read by every call and seldom written, so that each CPU keeps these lines in its cache.
+	/*
+	 * Read by every call and seldom written, so that each CPU keeps
+	 * these lines in its cache.
 	 */
 	union nb_gate gate;
 	enum nb_life life;

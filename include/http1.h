@@ -129,7 +129,9 @@ NB_VERIFIED_ONCE int nb_http1_step_request(struct nb_http1 *http, struct nb_wind
 	if (nb_http1_read_rest(side, window) && !nb_http1_start_body(side) &&
 	    side->flags & NB_H1_HAS_CODING)
 		return NB_HTTP1_LOST;
-	/* What follows a request line in the same step leaves the byte that it lost us at unread.
+	/*
+	 * What follows a request line in the same step leaves the byte that
+	 * it lost us at unread.
 	 */
 	return side->state == NB_H1_LOST && event == NB_HTTP1_MORE ? NB_HTTP1_LOST : event;
 }

@@ -17,7 +17,9 @@ enum nb_switch {
 
 /* The only entry of nb_control. */
 struct nb_control {
-	/* In every layout these three stay put, so that any version's `off` can reach any other's.
+	/*
+	 * In every layout these three stay put, so that any version's `off`
+	 * can reach any other's.
 	 */
 	__u32 layout;
 	enum nb_switch off;

@@ -107,3 +107,20 @@ def test_a_close_that_overtakes_the_answer_is_no_hangup(lab, app):
 
     assert lost.packets == 1
     expect_counts(daemon, server, ignored=1)
+
+
+def test_stalls_that_recover_make_no_run_on_a_long_lived_connection(lab, app):
+    redis = lab.redis(host=lab.host())
+    daemon = lab.protect(app, unreachable_after="300ms", consecutive_failures=3)
+    sock = app.connect(redis)
+
+    for stalls in range(4):
+        sock.sendall(b"PING\r\n")
+        assert sock.recv(100) == b"+PONG\r\n"
+        daemon.expect(redis, state="closed", failures=stalls)
+        with lab.drop(redis):
+            sock.sendall(b"PING\r\n")
+            daemon.expect(redis, failures=stalls + 1)
+        assert sock.recv(100) == b"+PONG\r\n"
+
+    assert daemon.circuit(redis)["transitions"]["open"] == 0

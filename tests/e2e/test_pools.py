@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import REJECTED, TIMED_OUT, holds_for, outcome, response, wait_until
+from harness import REJECTED, TIMED_OUT, holds_for, outcome, policy, response, wait_until, workload
 from stories import (LEASE_S, RECOVERS, TRIPS, at_least, call_until, echo, exchange,
                      expect_counts, health, times_opened, trip)
 
@@ -302,3 +302,19 @@ def test_a_request_that_cannot_be_aborted_goes_out(lab):
 
         assert sock.recv(12) == b"HTTP/1.1 200"
     assert health(daemon)["faults"]["cannot_abort"] == 1
+
+
+def test_a_kernel_that_cannot_abort_holds_nothing_and_says_so(lab, app):
+    """The daemon's first sendto() is its trial of SOCK_DESTROY."""
+    server = lab.http_server()
+    without_abort = ("strace", "-D", "-o", "/dev/null", "-e", "trace=sendto", "-e",
+                     "inject=sendto:error=EOPNOTSUPP:when=1", "-E", "ASAN_OPTIONS=detect_leaks=0")
+    daemon = lab.daemon(policy(workload(app, **TRIPS)), prefix=without_abort)
+    pooled = app.keep_alive(server)
+    assert pooled.request() == 200
+    server.reply = 503
+    wait_until(lambda: app.get(server) == REJECTED)
+
+    assert pooled.request() == 503
+    daemon.expect(server, state="open", still_passing=1)
+    assert "abort" in lab.netbreaker("status").stdout

@@ -129,7 +129,9 @@ static uint64_t refusals(struct job *job, long calls)
 	return total_ns;
 }
 
-/* Leaves requests in flight until the cgroup is killed. Prints when it was about to send the last.
+/*
+ * Leaves requests in flight until the cgroup is killed. Prints when it was
+ * about to send the last.
  */
 static void hold(const struct job *job)
 {

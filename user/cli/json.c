@@ -6,7 +6,9 @@
 
 #include "base/text.h"
 
-/* The outermost object's members, and the items of its lists, each get a line: it can be grepped.
+/*
+ * The outermost object's members, and the items of its lists, each get a
+ * line: it can be grepped.
  */
 #define LINED_DEPTH 2
 

@@ -41,7 +41,9 @@ void nb_control_answer(void *service, const char *bytes, size_t size, struct evb
 	struct nb_reply reply = {};
 
 	memcpy(&request, bytes, NB_MIN(size, sizeof(request)));
-	/* Another release's request may be shorter than ours, so its stamp alone earns the reply.
+	/*
+	 * Another release's request may be shorter than ours, so its stamp
+	 * alone earns the reply.
 	 */
 	if (size < sizeof(request.stamp) ||
 	    (size < sizeof(request) && request.stamp == nb_wire_stamp()))

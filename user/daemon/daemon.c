@@ -64,6 +64,13 @@ static void on_notes(evutil_socket_t fd, short what, void *daemon)
 	nb_daemon_read_notes(daemon);
 }
 
+static void log_switch(struct nb_daemon *daemon)
+{
+	daemon->was_off = !daemon->was_off;
+	nb_log(daemon->was_off ? "switched off: nothing is rejected until `netbreaker on`" :
+				 "switched on");
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct nb_daemon *daemon = context;
@@ -75,6 +82,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 		event_base_loopbreak(daemon->base);
 		return;
 	}
+	if (daemon->was_off != (NB_READ(control->off) == NB_OFF))
+		log_switch(daemon);
 	if (!daemon->run_cgroup && nb_lease_held(control, nb_now_ns()))
 		nb_notify("WATCHDOG=1");
 	nb_coverage_patrol(daemon);
@@ -125,7 +134,7 @@ static void read_switches(struct nb_daemon *daemon)
 		nb_log("%s", error.text);
 	nb_switch_restore(daemon->kernel);
 	if (control->off)
-		nb_log("switched off: nothing is rejected until `netbreaker on`");
+		log_switch(daemon);
 }
 
 /* A thread inherits its maker's priority, which must be raised while we still may. */

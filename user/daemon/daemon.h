@@ -48,6 +48,7 @@ struct nb_daemon {
 	struct nb_open_responder *responders;
 	size_t responder_count;
 
+	bool was_off; /* when last logged */
 	bool removed; /* by `cleanup`; the loop has been told to stop */
 	uint64_t ticks, reloads, failed_reloads, links_mended;
 	struct nb_error reload_error;
@@ -82,7 +83,9 @@ bool nb_daemon_uses_address(void *context, uint64_t workload_id, const union nb_
 int nb_daemon_force(void *context, const struct nb_override *override, struct nb_error *error);
 int nb_daemon_reset(void *context, const struct nb_target *target, const char *who,
 		    struct nb_error *error);
-/* Drops the overrides that have expired, and sets the timer for the next. True if there were any.
+/*
+ * Drops the overrides that have expired, and sets the timer for the next.
+ * True if there were any.
  */
 bool nb_daemon_expire(struct nb_daemon *daemon);
 

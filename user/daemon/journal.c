@@ -20,7 +20,9 @@ static bool is_named(int fd, const char *name)
 	       named.st_dev == opened.st_dev;
 }
 
-/* Whoever holds the lock is doing this already. Never wait: `off` must work while a daemon hangs.
+/*
+ * Whoever holds the lock is doing this already. Never wait: `off` must
+ * work while a daemon hangs.
  */
 static void set_aside(int fd)
 {

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Keeps one set of uprobes on each copy of OpenSSL in use, and remembers the files that need none.
+/*
+ * Keeps one set of uprobes on each copy of OpenSSL in use, and remembers
+ * the files that need none.
  */
 #include "daemon/libraries.h"
 

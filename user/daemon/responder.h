@@ -6,7 +6,9 @@
 
 #include "policy/policy.h"
 
-/* Past any of these a client is closed. Connections count across all responders; the oldest goes.
+/*
+ * Past any of these a client is closed. Connections count across all
+ * responders; the oldest goes.
  */
 #define NB_RESPONDER_MAX_HEAD_BYTES (64UL << 10)
 #define NB_RESPONDER_MAX_REQUEST_BYTES (64UL << 20)

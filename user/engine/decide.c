@@ -219,6 +219,14 @@ void nb_watch_catch_up(struct nb_engine *engine, struct nb_watch *watch, uint64_
 		watch_for_edge(engine, watch);
 }
 
+void nb_watch_reassure(struct nb_engine *engine, struct nb_watch *watch)
+{
+	struct nb_moment moment = nb_watch_moment(engine, watch);
+
+	if (nb_watch_is_closed(watch))
+		act(engine, watch, nb_breaker_pass(watch->breaker, 1, watch->polled_ns, &moment));
+}
+
 void nb_watch_reset(struct nb_engine *engine, struct nb_watch *watch)
 {
 	struct nb_moment moment = nb_watch_moment(engine, watch);

@@ -24,7 +24,9 @@ static void on_event(void *context, const void *event, size_t size)
 		watch = nb_watch_get(engine, outcome->circuit);
 		if (!watch)
 			break;
-		/* An exchange, so that a record that skipped its wake-up is seen by the next read.
+		/*
+		 * An exchange, so that a record that skipped its wake-up is
+		 * seen by the next read.
 		 */
 		NB_SWAP(watch->circuit->wake_pending, 0);
 		/* What happened while no daemon held the lease may be long over. */
@@ -122,8 +124,10 @@ struct nb_engine *nb_engine_new(struct nb_kernel *kernel, const struct nb_limits
 	struct nb_engine *engine = nb_alloc(1, sizeof(*engine));
 	pthread_mutexattr_t attributes;
 
-	/* Such a lock passes straight to its waiter, so a loop of batches cannot starve the
-	 * decider. */
+	/*
+	 * Such a lock passes straight to its waiter, so a loop of batches cannot starve the
+	 * decider.
+	 */
 	pthread_mutexattr_init(&attributes);
 	pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
 	pthread_mutex_init(&engine->lock, &attributes);

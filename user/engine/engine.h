@@ -225,6 +225,8 @@ void nb_watch_count(struct nb_engine *engine, struct nb_watch *watch,
 /* Feeds the breaker what was counted but not reported. */
 void nb_watch_catch_up(struct nb_engine *engine, struct nb_watch *watch, uint64_t successes);
 void nb_watch_set_timed(struct nb_engine *engine, struct nb_watch *watch, bool timed);
+/* Tells a closed breaker of a sign of health that was not a call. */
+void nb_watch_reassure(struct nb_engine *engine, struct nb_watch *watch);
 void nb_watch_reset(struct nb_engine *engine, struct nb_watch *watch);
 void nb_engine_run_timers(struct nb_engine *engine);
 

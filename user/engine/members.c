@@ -38,7 +38,9 @@ static struct nb_member *add(struct nb_engine *engine, uint32_t index, const cha
 	return member;
 }
 
-/* The counts are taken afresh, since the daemon before us may have been killed between two steps.
+/*
+ * The counts are taken afresh, since the daemon before us may have been
+ * killed between two steps.
  */
 static void recount(struct nb_engine *engine)
 {

@@ -43,8 +43,10 @@ const struct nb_override *nb_plan_override(const struct nb_plan *plan,
 					   const struct nb_planned_rule *planned,
 					   const struct nb_endpoint *to, bool is_standby)
 {
-	/* To force a rule open is to ask for its fallback, so only its own address forces a
-	 * standby. */
+	/*
+	 * To force a rule open is to ask for its fallback, so only its own address forces a
+	 * standby.
+	 */
 	if (is_standby)
 		return nb_overrides_find(&plan->overrides, "", "", to);
 	return nb_overrides_find(&plan->overrides, planned->workload->name, planned->rule->name,

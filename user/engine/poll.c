@@ -13,7 +13,9 @@
 #define EVICT_OBSERVED_AFTER_NS (NB_SECOND * 48 * 3600) /* `suggest` draws on a day of them */
 #define EVICT_CROWDED_AFTER_NS (10 * NB_SECOND)
 #define EVICT_UNCLOSED_AFTER_NS (3600 * NB_SECOND) /* with no call to probe it, it never closes */
-/* Far longer than a program that found a circuit just before it was retired can still be running.
+/*
+ * Far longer than a program that found a circuit just before it was
+ * retired can still be running.
  */
 #define RETIREMENT_NS NB_SECOND
 

@@ -111,25 +111,23 @@ static void check_call(struct sighting *sighting)
 		count_while_hanging(sighting, NB_FAIL_UNANSWERED);
 }
 
-static void check_unacknowledged(struct sighting *sighting, uint32_t since)
+/*
+ * On a long-lived connection whose one call succeeded long ago, a stall is as much a failure as
+ * any. Its recovery is no call, but the breaker must hear of it, or stalls that were weeks apart
+ * would add up to a run.
+ */
+static void check_stall(struct sighting *sighting, bool is_stalled, uint64_t since_ns)
 {
 	struct nb_watch *watch = sighting->watch;
-	uint64_t now_ns = sighting->engine->now_ns;
-	int32_t age = (int32_t)(nb_coarse(now_ns) - since);
-	uint64_t since_ns = now_ns - ((uint64_t)NB_MAX(age, 0) << NB_COARSE_SHIFT);
-	/* Streams share their connection's stall, so it stays on record for each of them. */
-	bool is_shared = sighting->slot->flags & (NB_SLOT_STREAM | NB_SLOT_BUSY);
-
-	if (!is_past(sighting, since_ns, nb_watch_settings(watch)->unreachable_after_ns) ||
-	    (!is_shared && !NB_CAS(sighting->slot->unacked_since, since, 0)))
-		return;
-	if (sighting->seen.call & NB_CALL_BEGUN)
-		count_while_hanging(sighting, NB_FAIL_UNACKNOWLEDGED);
-	if (sighting->seen.call & NB_CALL_BEGUN || is_shared)
-		return;
-	/* The connection's one call succeeded long ago, yet this is as much a failure as any. */
 	struct nb_ending stall = sighting->seen;
 
+	if (is_stalled == !!(stall.call & NB_STALLED) ||
+	    !claim(sighting, NB_STALLED, is_stalled ? NB_STALLED : 0, NB_NO_CALL))
+		return;
+	if (!is_stalled) {
+		nb_watch_reassure(sighting->engine, watch);
+		return;
+	}
 	stall.reason = NB_FAIL_UNACKNOWLEDGED;
 	stall.started_ns = since_ns;
 	stall.generation = watch->circuit->gate.generation;
@@ -137,6 +135,26 @@ static void check_unacknowledged(struct sighting *sighting, uint32_t since)
 	    (stall.generation && since_ns < watch->circuit->memory.since_ns))
 		stall.call = NB_CALL_PASSING;
 	nb_watch_count(sighting->engine, watch, &stall);
+}
+
+static void check_unacknowledged(struct sighting *sighting, uint32_t since)
+{
+	uint64_t now_ns = sighting->engine->now_ns;
+	int32_t age = (int32_t)(nb_coarse(now_ns) - since);
+	uint64_t since_ns = now_ns - ((uint64_t)NB_MAX(age, 0) << NB_COARSE_SHIFT);
+	bool is_stalled = since &&
+			  is_past(sighting, since_ns,
+				  nb_watch_settings(sighting->watch)->unreachable_after_ns);
+
+	/* Streams share their connection's stall, so it stays on record for each of them. */
+	bool is_shared = sighting->slot->flags & (NB_SLOT_STREAM | NB_SLOT_BUSY);
+
+	if (!(sighting->seen.call & NB_CALL_BEGUN)) {
+		if (!is_shared)
+			check_stall(sighting, is_stalled, since_ns);
+	} else if (is_stalled && (is_shared || NB_CAS(sighting->slot->unacked_since, since, 0))) {
+		count_while_hanging(sighting, NB_FAIL_UNACKNOWLEDGED);
+	}
 }
 
 static bool can_stop(const struct sighting *sighting)
@@ -264,7 +282,7 @@ void nb_engine_scan(struct nb_engine *engine)
 			uint32_t unacked_since = unacked_since_of(slots, span, index);
 
 			take_census(&sighting);
-			if (unacked_since)
+			if (unacked_since || sighting.seen.call & NB_STALLED)
 				check_unacknowledged(&sighting, unacked_since);
 			if (sighting.seen.call & NB_CALL_BEGUN)
 				check_call(&sighting);

@@ -187,7 +187,9 @@ static void let_go(struct nb_engine *engine, struct nb_watch *watch)
 	watch->member = NULL;
 }
 
-/* Connections on it stop being limited at once, and move on when the next scan frees their slots.
+/*
+ * Connections on it stop being limited at once, and move on when the next
+ * scan frees their slots.
  */
 void nb_watch_retire(struct nb_engine *engine, struct nb_watch *watch)
 {

@@ -40,7 +40,9 @@ static struct mnl_socket *channel_to(struct nb_aborter *aborter, uint32_t netns)
 		channel = NB_PUSH(aborter->channels, aborter->count);
 		*channel = (struct nb_abort_channel){ netns, nb_now_ns(), open_netlink(netns) };
 	}
-	/* A failed search is remembered too, until it is trimmed: it is too slow to repeat at once.
+	/*
+	 * A failed search is remembered too, until it is trimmed: it is too
+	 * slow to repeat at once.
 	 */
 	if (channel->netlink)
 		channel->used_ns = nb_now_ns();

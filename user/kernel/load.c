@@ -42,7 +42,9 @@ static void set_sizes(struct nb_bpf *bpf, const struct nb_limits *limits, uint32
 	bpf_map__set_max_entries(bpf->maps.nb_abortable, limits->connections);
 	bpf_map__set_max_entries(bpf->maps.nb_sessions, NB_MAX(limits->connections / 4, 1));
 	bpf_map__set_max_entries(bpf->maps.nb_workloads, limits->cgroups + 1);
-	/* A reload adds the new routes before it deletes the old. Empty room costs a trie nothing.
+	/*
+	 * A reload adds the new routes before it deletes the old. Empty room
+	 * costs a trie nothing.
 	 */
 	bpf_map__set_max_entries(bpf->maps.nb_routes, limits->routes * 2);
 }

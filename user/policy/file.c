@@ -13,7 +13,9 @@
 
 static int check_entry(const char *path, const struct stat *info, struct nb_error *why)
 {
-	/* In a sticky directory others cannot replace what root owns. A link's mode means nothing.
+	/*
+	 * In a sticky directory others cannot replace what root owns. A
+	 * link's mode means nothing.
 	 */
 	bool mode_matters = !S_ISLNK(info->st_mode) &&
 			    !(S_ISDIR(info->st_mode) && (info->st_mode & S_ISVTX));

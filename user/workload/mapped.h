@@ -17,6 +17,8 @@ struct nb_mapped_visitor {
 /* Zero also if the process has gone. */
 int nb_mapped_by_process(pid_t pid, const struct nb_mapped_visitor *visitor);
 
-/* The program that execvp() would run, and the libssl that the loader would give a child of ours.
+/*
+ * The program that execvp() would run, and the libssl that the loader
+ * would give a child of ours.
  */
 void nb_mapped_by_command(const char *command, const struct nb_mapped_visitor *visitor);

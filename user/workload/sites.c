@@ -67,7 +67,9 @@ static int decode(struct function *function)
 		else if (found.kind == NB_X86_JUMP)
 			function->has_unknown_targets = true; /* cold code, which may jump back */
 	}
-	/* A jump into the middle of an instruction means that we misread the code, or data in it.
+	/*
+	 * A jump into the middle of an instruction means that we misread
+	 * the code, or data in it.
 	 */
 	for (size_t at = 0; at < function->size; at++)
 		if (function->is_target[at] && !function->length[at])
