@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Runs the HTTP/1 follower and turns its findings into outcomes, in clear text and inside TLS alike. */
+/* Runs the HTTP/1 follower and turns its findings into outcomes, in clear text or inside TLS. */
 #pragma once
 
 #include "calls.h"

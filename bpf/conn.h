@@ -77,14 +77,14 @@ int nb_circuit_find(const struct nb_circuit_key *key);
 int nb_conn_untie(struct nb_conn *conn);
 /* Ends its calls, now that the peer has closed or reset it. */
 int nb_peer_hung_up(const struct nb_conn *conn, __u32 failure, __u64 rtt_ns);
-/* Due before a connection's end is judged. `written` is its write_seq. */
-int nb_excuse_stalled_upload(const struct nb_conn *conn, __u32 written);
+/* Of HTTP/1, in clear text or not. `written` is the socket's write_seq. */
+int nb_upload_has_stalled(const struct nb_conn *conn, __u32 written);
 
 /*
  * session.bpf.c: the answer may be among the bytes that came before a peer left, which only the
  * caller can decrypt. If so the first is true, and the second judges when the caller closes.
  */
-int nb_session_defer(const struct nb_conn *conn, __u32 failure);
+int nb_session_defer(const struct nb_conn *conn, __u32 failure, __u32 written, __u64 rtt_ns);
 int nb_session_settle(const struct nb_conn *conn);
 
 /* Of the cgroup that the running program is attached to. */
@@ -101,6 +101,13 @@ NB_INLINE struct nb_instance *nb_instance_at(__u32 index)
 NB_INLINE struct nb_slot *nb_conn_slot(const struct nb_conn *conn)
 {
 	return nb_slot_owned(conn->slot, conn->cookie);
+}
+
+/* Due before a connection's end is judged. */
+NB_INLINE void nb_excuse_stalled_upload(const struct nb_conn *conn, __u32 written)
+{
+	if (nb_upload_has_stalled(conn, written))
+		nb_call_end_as(nb_conn_slot(conn), NB_IGNORE_SILENT);
 }
 
 NB_INLINE bool nb_conn_is_fresh(const struct nb_conn *conn, __u64 now_ns)

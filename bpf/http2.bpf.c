@@ -11,7 +11,6 @@ struct walk {
 	struct __sk_buff *skb;
 	struct nb_conn *conn;
 	struct nb_http2_input input;
-	__u32 ack;
 	bool is_early;
 	int step;
 };
@@ -65,14 +64,19 @@ static __always_inline void await_settings(const struct nb_conn *conn, struct nb
 		nb_call_clear(slot, circuit, NB_CALL_WAITING);
 }
 
-static __always_inline bool is_idle(const struct nb_conn *conn, __u32 ack)
+/* An answer that is still unread counts as under way: at an abort, clients fail its stream too. */
+static __always_inline bool is_idle(struct __sk_buff *skb, const struct nb_conn *conn)
 {
-	return nb_streams_idle(&conn->http2) && !NB_READ(conn->receiving) &&
-	       !nb_seq_after(NB_READ(conn->receive_wanted), ack);
+	struct bpf_sock *sk = skb->sk;
+	const struct tcp_sock *tcp = sk ? bpf_skc_to_tcp_sock(sk) : NULL;
+
+	return tcp && nb_streams_idle(&conn->http2) && !NB_READ(conn->receiving) &&
+	       !(conn->http2.has_answered &&
+		 nb_seq_after(NB_READ(conn->http2.answered_to), tcp->copied_seq));
 }
 
 /* Admits the stream that is being opened. False if it is held. */
-__noinline int nb_http2_open(struct __sk_buff *skb, struct nb_conn *conn, __u32 ack)
+__noinline int nb_http2_open(struct __sk_buff *skb, struct nb_conn *conn)
 {
 	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 	const struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
@@ -88,7 +92,7 @@ __noinline int nb_http2_open(struct __sk_buff *skb, struct nb_conn *conn, __u32 
 	if (!h2->has_answered)
 		conn->reused = !nb_conn_is_fresh(conn, bpf_ktime_get_ns());
 	stoppable = circuit->terms.pooled != NB_POOLED_OFF &&
-		    (is_idle(conn, ack) || nb_pool_must_stop(circuit, conn->probed));
+		    (is_idle(skb, conn) || nb_pool_must_stop(circuit, conn->probed));
 	if (!NB_READ(h2->under_way)) {
 		if (nb_send_call(skb, conn, stoppable, 0) == NB_HOLD)
 			return false;
@@ -134,7 +138,7 @@ static long walk_request(__u32 round, struct walk *walk)
 			return 0;
 	}
 	conn->opening = false;
-	if (nb_http2_open(walk->skb, conn, walk->ack))
+	if (nb_http2_open(walk->skb, conn))
 		return 0;
 	conn->opening = true;
 	return 1;
@@ -167,7 +171,6 @@ static __always_inline int follow(struct __sk_buff *skb, struct nb_conn *conn,
 		.skb = skb,
 		.conn = conn,
 		.input = { .at = from, .end = NB_MAX(end, from) },
-		.ack = segment->ack,
 		.is_early = !segment->offset, /* a packet has headers before its payload */
 		.step = NB_HTTP2_MORE,
 	};
@@ -233,14 +236,17 @@ __noinline int nb_http2_receive(struct __sk_buff *skb, struct nb_conn *conn,
 				const struct nb_segment *segment)
 {
 	const struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
-	bool followed;
+	bool may_answer, followed;
 
 	if (!slot || !segment || !nb_seq_after(segment->end, NB_READ(conn->receive_wanted)))
 		return NB_PASS;
 	/* A segment that is left out, here or beyond a gap, is for egress to notice. */
 	if (NB_SWAP(conn->receiving, 1) && !nb_http2_await_lock(conn))
 		return NB_PASS;
+	may_answer = NB_READ(conn->http2.under_way) || !conn->http2.has_answered;
 	followed = slot->protocol != NB_UNFOLLOWED && receive(skb, conn, segment);
+	if (may_answer)
+		NB_WRITE(conn->http2.answered_to, conn->receive_wanted);
 	NB_WRITE(conn->receiving, 0);
 	if (conn->http2.has_answered)
 		NB_LEARN(conn->reused, true);

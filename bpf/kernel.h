@@ -51,6 +51,7 @@ struct sock {
 struct tcp_sock {
 	__u32 srtt_us; /* times eight */
 	__u32 rcv_nxt;
+	__u32 copied_seq; /* past the last byte that the caller has read */
 	__u32 snd_una;
 	__u32 write_seq; /* past the last byte that the caller has written */
 	bool is_mptcp;

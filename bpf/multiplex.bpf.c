@@ -83,6 +83,21 @@ __noinline int nb_streams_uncount(struct nb_http2 *h2, __u32 count)
 	return 0;
 }
 
+/* What it comes to when a stream ends for `reason` before any answer. */
+__noinline int nb_streams_drop_reason(const struct nb_slot *slot, __u32 reason, __u64 race_ns)
+{
+	if (!slot || reason == NB_FAIL_GAVE_UP)
+		return nb_call_give_up_reason(slot, false);
+
+	__u64 age_ns = bpf_ktime_get_ns() - slot->started_ns;
+
+	if (age_ns < race_ns)
+		return NB_IGNORE_RACE;
+	if (nb_reason_is_failure(reason) && nb_stream_has_stalled(NB_READ(slot->call), age_ns))
+		return NB_IGNORE_SILENT;
+	return (int)reason;
+}
+
 /* Ends a stream that no status has ended. True for the one caller that deleted its entry. */
 static __always_inline bool drop(const struct nb_stream_key *key, struct nb_stream *entry,
 				 enum nb_reason reason, __u64 race_ns)
@@ -96,11 +111,7 @@ static __always_inline bool drop(const struct nb_stream_key *key, struct nb_stre
 		nb_streams_tell(key, connection, NB_STREAM_ENDS,
 				reason == NB_FAIL_GAVE_UP ? NB_IGNORE_CANCELLED : reason);
 	} else {
-		if (reason == NB_FAIL_GAVE_UP)
-			reason = nb_call_give_up_reason(slot, false);
-		else if (race_ns && bpf_ktime_get_ns() - slot->started_ns < race_ns)
-			reason = NB_IGNORE_RACE;
-		nb_call_end_as(slot, reason);
+		nb_call_end_as(slot, nb_streams_drop_reason(slot, reason, race_ns));
 		if (index != connection)
 			nb_slot_free(index, key->cookie);
 	}
@@ -221,11 +232,12 @@ static __always_inline void on_more_request(const struct nb_http2 *h2,
 	struct nb_slot *slot = entry ? nb_slot_at(call_of(key, entry)) : NULL;
 	const struct nb_circuit *circuit = slot ? nb_circuit_at(slot->circuit) : NULL;
 
-	if (!circuit || !makes_answer_due(h2, circuit))
+	if (!circuit)
 		return;
 	if (!(slot->call & (NB_CALL_SLOW | NB_CALL_COUNTED)))
 		slot->started_ns = bpf_ktime_get_ns();
-	nb_call_mark(slot, NB_CALL_WAITING);
+	if (makes_answer_due(h2, circuit))
+		nb_call_mark(slot, NB_CALL_WAITING);
 }
 
 static __always_inline void end_stream(struct nb_http2 *h2, const struct nb_stream_key *key,
@@ -314,7 +326,7 @@ __noinline int nb_streams_on_piece(struct nb_http2 *h2, struct nb_stream_event *
 		return BPF_RB_NO_WAKEUP;
 	*event = (struct nb_stream_event){
 		.type = NB_EVENT_STREAM,
-		.news = NB_STREAM_PIECE,
+		.news = NB_STREAM_PIECE | h2->is_retiring * NB_STREAM_RETIRING,
 		.reason = NB_IGNORE_SILENT,
 		.size = size,
 		.is_first = !h2->has_answered,

@@ -18,7 +18,9 @@ struct nb_http2 {
 	__u32 under_way; /* its entries in nb_streams */
 	__u32 last_stream;
 	__u32 first_unwelcome; /* after a GOAWAY, the first stream that will get no answer */
+	__u32 answered_to; /* in clear text, the sequence number past the latest answer */
 	bool has_answered; /* a piece has gone to the daemon, and none since has been lost */
+	bool is_retiring; /* a graceful GOAWAY has announced that the server will close it */
 	bool miscounted; /* a stream found no room, so it can never again be known to be idle */
 };
 
@@ -108,6 +110,7 @@ NB_INLINE void nb_streams_on_goaway(struct nb_http2 *h2)
 		.reason = nb_http2_reason_for_error(h2->response.error),
 	};
 
+	h2->is_retiring = sweep.reason == NB_IGNORE_RACE;
 	(void)NB_SWAP(h2->first_unwelcome, sweep.first);
 	if (NB_READ(h2->under_way) && NB_READ(h2->last_stream) >= sweep.first)
 		nb_streams_uncount(h2, nb_streams_sweep(&sweep));

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The packet side of inspect_tls: opens sessions, and admits the requests that uprobes announce. */
+#include <linux/errno.h>
+
 #include "packet.h"
 
 /* After the headers of the record and of the handshake message, and the version. */
@@ -27,6 +29,29 @@ static __always_inline void check_still_read(const struct nb_session *session, s
 	}
 }
 
+static long drop_if_orphan(void *map, const struct nb_session_key *key, struct nb_session *session,
+			   void *context)
+{
+	if (!nb_slot_owned(session->slot, session->cookie))
+		nb_session_delete(*key);
+	return 0;
+}
+
+/* No hook sees a connection end once its workload has left the policy, so its session stays. */
+static __always_inline int add_session(const struct nb_session_key *key,
+				       const struct nb_session *session)
+{
+	int err = (int)bpf_map_update_elem(&nb_sessions, key, session, BPF_NOEXIST);
+
+	if (err != -E2BIG)
+		return err;
+	bpf_for_each_map_elem(&nb_sessions, drop_if_orphan, NULL, 0);
+	err = (int)bpf_map_update_elem(&nb_sessions, key, session, BPF_NOEXIST);
+	if (err)
+		nb_count_fault(NB_FAULT_SLOTS_FULL);
+	return err;
+}
+
 __noinline int nb_session_open(struct __sk_buff *skb, struct nb_conn *conn,
 			       const struct nb_segment *segment)
 {
@@ -40,7 +65,7 @@ __noinline int nb_session_open(struct __sk_buff *skb, struct nb_conn *conn,
 
 	/* A relay in the workload sends the same hello again. It stays with the first socket. */
 	conn->session = key;
-	conn->inspected = !bpf_map_update_elem(&nb_sessions, &key, &session, BPF_NOEXIST);
+	conn->inspected = !add_session(&key, &session);
 	return conn->inspected;
 }
 
@@ -77,6 +102,7 @@ __noinline int nb_session_send(struct __sk_buff *skb, struct nb_conn *conn,
 		   is_alert(nb_segment_word(skb, segment))) {
 		/* The caller is leaving, and if the peer closes first, that is only its reply. */
 		conn->half_closed = true;
+		nb_excuse_stalled_upload(conn, segment->seq);
 		nb_call_end_as(slot, nb_call_give_up_reason(slot, false));
 	} else if (segment->end - segment->seq > MAX_CONTROL_RECORD && !session->is_http2 &&
 		   nb_http1_pending(&session->http) == 1) {
@@ -128,7 +154,8 @@ __noinline int nb_session_receive(struct nb_conn *conn)
 	return true;
 }
 
-__noinline int nb_session_defer(const struct nb_conn *conn, __u32 failure)
+__noinline int nb_session_defer(const struct nb_conn *conn, __u32 failure, __u32 written,
+				__u64 rtt_ns)
 {
 	struct nb_session *session = session_of(conn);
 	struct nb_slot *slot = session ? nb_conn_slot(conn) : NULL;
@@ -137,8 +164,9 @@ __noinline int nb_session_defer(const struct nb_conn *conn, __u32 failure)
 	    !(NB_READ(slot->call) & NB_CALL_BEGUN || slot->flags & NB_SLOT_BUSY))
 		return false;
 	if (!session->hung_up_ns && session->arrived && failure != NB_NO_CALL) {
-		session->hang_up = failure;
-		session->hung_up_ns = bpf_ktime_get_ns();
+		session->hang_up = nb_upload_has_stalled(conn, written) ? NB_IGNORE_SILENT :
+									  failure;
+		session->hung_up_ns = bpf_ktime_get_ns() - rtt_ns;
 	}
 	return session->hung_up_ns != 0;
 }
@@ -146,8 +174,12 @@ __noinline int nb_session_defer(const struct nb_conn *conn, __u32 failure)
 __noinline int nb_session_settle(const struct nb_conn *conn)
 {
 	const struct nb_session *session = session_of(conn);
+	enum nb_reason reason;
 
-	if (session && session->hung_up_ns && session->drained)
-		nb_peer_hung_up(conn, session->hang_up, bpf_ktime_get_ns() - session->hung_up_ns);
-	return 0;
+	if (!session || !session->hung_up_ns)
+		return 0;
+	reason = session->drained ? session->hang_up : NB_IGNORE_SILENT;
+	if (session->is_http2 && session->http2.is_retiring)
+		reason = NB_IGNORE_RACE;
+	return nb_peer_hung_up(conn, reason, bpf_ktime_get_ns() - session->hung_up_ns);
 }

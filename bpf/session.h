@@ -36,7 +36,8 @@ struct nb_session {
 	bool unstoppable;
 	bool arrived; /* payload has come since a call last began on the connection's slot */
 	enum nb_reason hang_up;
-	__u64 hung_up_ns; /* when the peer left behind bytes that may hold its answer; or 0 */
+	/* A round trip before the peer left behind bytes that may hold its answer; or 0. */
+	__u64 hung_up_ns;
 	__u64 paused_ns; /* since when the call's clock has stood still; or 0 */
 
 	/* The uprobes' own. OpenSSL lets one thread at a time use a session, so there is no lock.

@@ -78,6 +78,8 @@ __noinline int nb_peer_hung_up(const struct nb_conn *conn, __u32 failure, __u64 
 
 	if (!slot)
 		return 0;
+	if (conn->multiplexed && conn->http2.is_retiring)
+		failure = NB_IGNORE_RACE;
 	if (NB_READ(slot->call) & NB_CALL_BEGUN)
 		nb_call_end_as(slot, hang_up_reason(conn, slot, failure, rtt_ns));
 	end_streams(conn, slot, conn->half_closed ? NB_IGNORE_CANCELLED : failure,
@@ -105,21 +107,32 @@ __noinline int nb_caller_left(const struct nb_conn *conn, bool met_icmp)
 	return 0;
 }
 
+static __always_inline bool is_mid_request(const struct nb_conn *conn, const struct nb_slot *slot)
+{
+	const struct nb_session *session;
+
+	if (slot->protocol == NB_HTTP1)
+		return nb_http1_pending(&conn->http) <= 1 &&
+		       (!nb_http1_between_messages(&conn->http.request) ||
+			conn->send_wanted != conn->sent);
+	if (slot->protocol != NB_HTTPS)
+		return false;
+	session = nb_session_find(conn->session);
+	return session && !session->is_http2 && nb_http1_pending(&session->http) <= 1 &&
+	       !nb_http1_between_messages(&session->http.request);
+}
+
 /*
  * The peer has taken all that the caller wrote, and has been waiting for the rest of the request,
  * as it does behind a proxy whose own client stalls. Whichever side gives up, no answer was due.
  */
-__noinline int nb_excuse_stalled_upload(const struct nb_conn *conn, __u32 written)
+__noinline int nb_upload_has_stalled(const struct nb_conn *conn, __u32 written)
 {
-	struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
+	const struct nb_slot *slot = conn ? nb_conn_slot(conn) : NULL;
 
-	if (!slot || slot->protocol != NB_HTTP1 || nb_http1_pending(&conn->http) > 1 ||
-	    (nb_http1_between_messages(&conn->http.request) && conn->send_wanted == conn->sent))
-		return 0;
-	if (written != conn->sent || slot->unacked_since ||
-	    bpf_ktime_get_ns() - slot->started_ns < NB_RACE_NS)
-		return 0;
-	return nb_call_end_as(slot, NB_IGNORE_SILENT);
+	return slot && NB_READ(slot->call) & NB_CALL_BEGUN && written == conn->sent &&
+	       !slot->unacked_since && is_mid_request(conn, slot) &&
+	       bpf_ktime_get_ns() - slot->started_ns >= NB_STALL_NS;
 }
 
 static __always_inline void on_closed(struct nb_conn *conn, struct tcp_sock *tcp, bool dialing)
@@ -186,12 +199,13 @@ static __always_inline void ask_for_state_changes(struct bpf_sock_ops *ops, stru
 static __always_inline bool is_deferred(const struct nb_conn *conn, struct tcp_sock *tcp, __u32 to)
 {
 	int error = nb_sock_of(tcp)->sk_err;
+	enum nb_reason reason = NB_NO_CALL;
 
 	if (!conn->inspected || error == ECONNABORTED)
 		return false;
-	if (to == BPF_TCP_CLOSE_WAIT)
-		return nb_session_defer(conn, NB_FAIL_CLOSED);
-	return nb_session_defer(conn, error == ECONNRESET ? NB_FAIL_RESET : NB_NO_CALL);
+	if (to == BPF_TCP_CLOSE_WAIT || error == ECONNRESET)
+		reason = to == BPF_TCP_CLOSE_WAIT ? NB_FAIL_CLOSED : NB_FAIL_RESET;
+	return nb_session_defer(conn, reason, tcp->write_seq, nb_sock_rtt_ns(tcp));
 }
 
 /* Bytes that came out of order, just before the FIN, may have held the answer. */
@@ -274,9 +288,9 @@ int nb_release(struct bpf_sock *sk)
 		nb_session_settle(conn);
 	nb_excuse_stalled_upload(conn, BPF_CORE_READ((struct tcp_sock *)sk, write_seq));
 	/* The peer's leaving ended any call that it cut off, so this one began afterwards. */
-	if (state == BPF_TCP_CLOSE_WAIT && !conn->inspected)
+	if (state == BPF_TCP_CLOSE_WAIT)
 		nb_call_end_as(nb_conn_slot(conn), NB_IGNORE_RACE);
-	else if (state == BPF_TCP_CLOSE && !conn->inspected)
+	else if (state == BPF_TCP_CLOSE)
 		nb_call_end_as(nb_conn_slot(conn), NB_IGNORE_LOCAL);
 	else
 		nb_caller_left(conn, state == BPF_TCP_SYN_SENT &&

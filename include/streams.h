@@ -11,6 +11,15 @@
 #include "call.h"
 #include "http2.h"
 
+/* A caller that sends nothing for this long in the middle of a request has stalled. */
+#define NB_STALL_NS (100 * NB_MS)
+
+/* A stream's call waits only once its request has ended, and its age runs from the latest frame. */
+NB_INLINE bool nb_stream_has_stalled(__u32 call, __u64 age_ns)
+{
+	return !(call & NB_CALL_WAITING) && age_ns >= NB_STALL_NS;
+}
+
 /* When a header block is to wake the daemon, which sets the alarm again after each wake-up. */
 enum nb_streams_alarm { NB_ALARM_AT_ONCE, NB_ALARM_WHEN_CROWDED, NB_ALARM_RUNG };
 
@@ -19,6 +28,7 @@ enum nb_stream_news {
 	NB_STREAM_BLOCK_ENDS = 1 << 1,
 	NB_STREAM_ENDS = 1 << 2,
 	NB_STREAM_ALL_END = 1 << 3, /* the connection is closed, or no longer followed */
+	NB_STREAM_RETIRING = 1 << 4, /* a graceful GOAWAY came before this piece */
 };
 
 /* Without NB_STREAM_PIECE the record stops short of `ending`. */

@@ -2,27 +2,14 @@
 """Outcomes inside TLS, with inspect_tls, for real clients."""
 
 import ssl
-import textwrap
 import time
 
 import pytest
 from harness import Hangup, response, scaled, wait_until
-from tls_lab import PYTHON, private_openssl  # noqa: F401
+from tls_lab import private_openssl, script  # noqa: F401
 
 RATE_ONLY = {"consecutive_failures": "off", "jitter": "0%"}
 NEVER_OPENS = {"min_calls": 10000, **RATE_ONLY}
-
-
-def script(tls, server, body):
-    """A Python command in which connect() gives a blocking TLS socket to the server."""
-    return PYTHON, "-c", textwrap.dedent(f"""
-        import socket, ssl, sys, time
-        context = ssl.create_default_context(cafile="{tls.certificate}")
-        GET = b"GET / HTTP/1.1\\r\\nHost: test\\r\\n\\r\\n"
-        def connect():
-            return context.wrap_socket(socket.create_connection({tuple(server.address)}),
-                                       server_hostname="{server.ip}")
-        """) + textwrap.dedent(body)
 
 
 def test_o9_without_inspect_tls_a_503_is_not_visible_and_nothing_is_probed(lab, app, tls):

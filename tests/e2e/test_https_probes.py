@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import policy, wait_until, workload
-from tls_lab import PYTHON, SYSTEM_LIBSSL, Client, private_openssl  # noqa: F401
+from stories import health
+from tls_lab import PYTHON, SYSTEM_LIBSSL, Client, private_openssl, script  # noqa: F401
 
 BREAKPOINT = 0xcc
 
@@ -130,3 +131,23 @@ def test_the_probes_leave_a_library_that_is_overwritten(lab, app, tls):
     shutil.copyfile(shutil.copy(tls.libssl, lab.dir / "newer"), tls.libssl)
     newcomer = tls.nginx()
     wait_until(lambda: not probes_in(newcomer.process.pid, tls.libssl), "the probes to go")
+
+
+def test_a_full_table_of_sessions_is_reported_and_a_departed_workload_keeps_none(lab, app, tls):
+    server, departing = tls.server(503), lab.cgroup("departing")
+    staying, limits = workload(app, inspect_tls=True), {"connections": 16}
+    daemon = lab.daemon(policy(staying, workload(departing, inspect_tls=True), limits=limits))
+    tls.await_probes(daemon, app)
+    pool = departing.start(*script(tls, server, """
+        pool = [connect() for _ in range(5)]
+        print("connected", flush=True)
+        time.sleep(600)
+        """))
+    pool.wait_ready(lambda: pool.out)
+    wait_until(lambda: health(daemon)["faults"]["connections_full"] == 1, "the fault to show")
+
+    daemon.reload(policy(staying, limits=limits))
+    departing.kill()
+
+    assert app.run(*tls.curl(server.url)).stderr == "503\n"
+    daemon.expect(server, workload="app", failures=1)

@@ -5,6 +5,7 @@ import shutil
 import ssl
 import subprocess
 import sysconfig
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,18 @@ class Tls:
                                             "time.sleep(600)")
         wait_until(lambda: str(SYSTEM_LIBSSL) in daemon.log, "the probes on libssl")
         holder.kill()
+
+
+def script(tls, server, body):
+    """A Python command in which connect() gives a blocking TLS socket to the server."""
+    return PYTHON, "-c", textwrap.dedent(f"""
+        import socket, ssl, sys, time
+        context = ssl.create_default_context(cafile="{tls.certificate}")
+        GET = b"GET / HTTP/1.1\\r\\nHost: test\\r\\n\\r\\n"
+        def connect():
+            return context.wrap_socket(socket.create_connection({tuple(server.address)}),
+                                       server_hostname="{server.ip}")
+        """) + textwrap.dedent(body)
 
 
 def _refuse_fork(*arguments, **options):

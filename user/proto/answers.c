@@ -6,6 +6,8 @@
 #include "proto/hpack.h"
 
 #define GRPC_CODES 32 /* the bits of nb_terms.failure_grpc */
+#define GRPC_DEADLINE_EXCEEDED 4
+#define GRPC_UNAVAILABLE 14
 
 /* A call that has begun to be answered: by a 1xx status, or by the headers of a gRPC reply. */
 struct open_call {
@@ -88,6 +90,20 @@ static enum nb_reason judge(struct open_call *call, const struct nb_answer *answ
 	return NB_FAIL_GRPC;
 }
 
+/* Healthy gRPC servers give two of the failure statuses as well. */
+static enum nb_reason excuse_grpc(const struct nb_ending *ending, bool is_retiring, uint64_t now_ns)
+{
+	/* The caller has used up its own time. */
+	if (ending->status == GRPC_DEADLINE_EXCEEDED &&
+	    nb_stream_has_stalled(ending->call, nb_ending_age_ns(ending)))
+		return NB_IGNORE_SILENT;
+	/* A long call has outlasted the grace that its connection was given. */
+	if (ending->status == GRPC_UNAVAILABLE && is_retiring &&
+	    now_ns >= ending->started_ns + NB_STALL_NS)
+		return NB_IGNORE_RACE;
+	return NB_FAIL_GRPC;
+}
+
 static void read_piece(struct nb_answers *answers, const struct nb_stream_event *event)
 {
 	answers->has_begun |= event->is_first;
@@ -136,6 +152,9 @@ bool nb_answers_take(struct nb_answers *answers, const struct nb_stream_event *e
 	if (event->news & NB_STREAM_BLOCK_ENDS) {
 		if (call)
 			reason = judge(call, &answers->answer, terms);
+		if (reason == NB_FAIL_GRPC)
+			reason = excuse_grpc(&call->ending, event->news & NB_STREAM_RETIRING,
+					     now_ns);
 		answers->answer = (struct nb_answer){ 0 };
 	}
 	if (reason == NB_NO_CALL && event->news & NB_STREAM_ENDS)

@@ -149,6 +149,17 @@ static void a_stream_that_ends_without_a_status_is_no_success(void **state)
 			    "1:peer_reset 3:silent 9:unfollowed 5:cancelled 7:cancelled");
 }
 
+static void a_retiring_connection_excuses_only_a_long_call(void **state)
+{
+	send_block(1, FIRST, GRPC);
+	send_block(3, FIRST, GRPC);
+	send_block(5, FIRST | NB_STREAM_ENDS | NB_STREAM_RETIRING, GRPC " grpc-status=14");
+	peer.now_ns += NB_STALL_NS;
+	send_block(1, NB_STREAM_ENDS, "grpc-status=14");
+	send_block(3, NB_STREAM_ENDS | NB_STREAM_RETIRING, "grpc-status=14");
+	assert_string_equal(peer.outcomes, "5:grpc_status 1:grpc_status 3:keep_alive_race");
+}
+
 static void a_probe_passes_by_answering_for_long_enough(void **state)
 {
 	send_block(1, FIRST, GRPC);
@@ -186,6 +197,7 @@ int main(void)
 		TEST(grpc_is_judged_by_its_trailers_in_any_order),
 		TEST(some_replies_need_no_trailers),
 		TEST(a_stream_that_ends_without_a_status_is_no_success),
+		TEST(a_retiring_connection_excuses_only_a_long_call),
 		TEST(a_probe_passes_by_answering_for_long_enough),
 		TEST(a_larger_table_is_followed_up_to_a_limit),
 		TEST(after_a_late_start_nothing_is_guessed),
