@@ -48,7 +48,9 @@ __noinline int nb_slot_take(__u64 cookie, __u32 circuit)
 		nb_count_fault(NB_FAULT_SLOTS_FULL);
 		return 0;
 	}
-	slot->circuit = circuit;
+	/* Until its call begins, the daemon must not take it for an old connection to count. */
+	NB_WRITE(slot->call, slot->call | NB_UNCONNECTED);
+	NB_WRITE(slot->circuit, circuit);
 	return (int)search.found;
 }
 

@@ -30,7 +30,8 @@ NB_INLINE bool nb_call_start(struct nb_slot *slot, __u16 generation, __u32 bits)
 	/* The daemon reads these after the word, so they go first. */
 	slot->started_ns = bpf_ktime_get_ns();
 	slot->generation = generation;
-	return NB_CAS(slot->call, call, (call + NB_CALL_TICKET) | NB_CALL_BEGUN | bits);
+	return NB_CAS(slot->call, call,
+		      ((call + NB_CALL_TICKET) & ~NB_UNCONNECTED) | NB_CALL_BEGUN | bits);
 }
 
 /* gate.bpf.c */

@@ -72,6 +72,7 @@ __noinline int nb_conn_tie(struct nb_conn *conn, const struct nb_segment *segmen
 {
 	const struct nb_selection *selection = nb_selection_get();
 	const struct nb_control *control = nb_control_get();
+	struct nb_slot *slot;
 	__u32 circuit;
 
 	if (!conn || !segment || !control || conn->epoch == NB_READ(control->epoch) ||
@@ -81,6 +82,9 @@ __noinline int nb_conn_tie(struct nb_conn *conn, const struct nb_segment *segmen
 	conn->key.workload = selection->workload;
 	circuit = nb_circuit_find(&conn->key);
 	conn->slot = circuit ? nb_slot_take(conn->cookie, circuit) : 0;
+	slot = nb_slot_at(conn->slot);
+	if (slot)
+		__sync_fetch_and_and(&slot->call, ~NB_UNCONNECTED);
 	pick_up(conn, segment);
 	conn->sent = segment->seq;
 	conn->has_sent = conn->peer_spoke = true;

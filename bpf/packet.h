@@ -72,15 +72,8 @@ NB_INLINE bool nb_segment_read(const struct __sk_buff *skb, struct nb_segment *s
 NB_INLINE bool nb_window_load(struct nb_window *window, const struct __sk_buff *skb,
 			      const struct nb_segment *segment, __u32 seq)
 {
-	__u64 len = segment->end - seq;
+	__u64 len = nb_window_open(window, segment->end - seq);
 
-	NB_OPAQUE(len);
-	len = NB_MIN(len - 1, NB_WINDOW_SIZE - 1);
-	NB_OPAQUE(len);
-	len = (len & (NB_WINDOW_SIZE - 1)) +
-	      1; /* the same value, in a form that the verifier bounds */
-	window->at = 0;
-	window->len = len;
 	return !bpf_skb_load_bytes(skb, segment->offset + seq - segment->seq, window->bytes, len);
 }
 

@@ -165,7 +165,7 @@ __noinline int nb_dialing(struct nb_slot *slot, struct nb_circuit *circuit)
 
 	if (!slot || !circuit)
 		return 0;
-	if (nb_call_clear(slot, circuit, NB_CALL_UNSENT | NB_UNCONNECTED) & NB_CALL_BEGUN) {
+	if (nb_call_clear(slot, circuit, NB_CALL_UNSENT) & NB_CALL_BEGUN) {
 		nb_call_mark(slot, NB_CALL_DIALING);
 		return 0;
 	}

@@ -5,7 +5,7 @@
 #include "types.h"
 
 /* It lives on the BPF stack, of which a whole chain of calls has 512 bytes. */
-#define NB_WINDOW_SIZE 128
+#define NB_WINDOW_SIZE 192
 
 struct nb_window {
 	__u32 at;
@@ -24,8 +24,9 @@ NB_INLINE __u64 nb_window_word(const struct nb_window *window, __u64 at)
 {
 	__u64 word;
 
-	NB_OPAQUE(at); /* or the compiler drops the mask that the verifier needs */
-	at &= NB_WINDOW_SIZE - 1;
+	NB_OPAQUE(at); /* or the compiler drops the test that the verifier needs */
+	if (at > NB_WINDOW_SIZE)
+		return 0;
 #ifdef __bpf__
 	word = *(const __u64 *)&window->bytes[at]; /* memcpy() would load byte by byte */
 #else
@@ -37,6 +38,20 @@ NB_INLINE __u64 nb_window_word(const struct nb_window *window, __u64 at)
 NB_INLINE __u64 nb_window_peek(const struct nb_window *window)
 {
 	return nb_window_word(window, window->at);
+}
+
+/* Empties the window for as many of `available` bytes as fit, at least one, and says how many. */
+NB_INLINE __u64 nb_window_open(struct nb_window *window, __u64 available)
+{
+	__u64 last = available - 1;
+
+	NB_OPAQUE(last); /* in this form the verifier sees both bounds */
+	if (last >= NB_WINDOW_SIZE)
+		last = NB_WINDOW_SIZE - 1;
+	NB_OPAQUE(last);
+	window->at = 0;
+	window->len = last + 1;
+	return last + 1;
 }
 
 NB_INLINE __u32 nb_window_left(const struct nb_window *window)

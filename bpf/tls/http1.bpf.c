@@ -8,12 +8,8 @@
 /* Copies as much as fits. It fails if the page is not in memory. */
 static __always_inline bool load(struct nb_window *window, const struct nb_plain *rest)
 {
-	__u64 len = NB_MIN(rest->end - rest->address, NB_WINDOW_SIZE);
+	__u64 len = nb_window_open(window, rest->end - rest->address);
 
-	NB_OPAQUE(len);
-	len = ((len - 1) & (NB_WINDOW_SIZE - 1)) + 1; /* in a form that the verifier bounds */
-	window->at = 0;
-	window->len = len;
 	return !bpf_probe_read_user(window->bytes, len, (const void *)rest->address);
 }
 

@@ -137,7 +137,8 @@ void nb_streams_tend(struct nb_engine *engine)
 {
 	struct nb_streams *streams = &engine->streams;
 
-	if (engine->now_ns - streams->period_began_ns >= POLL_PERIOD_NS) {
+	if (engine->now_ns - streams->period_began_ns >= POLL_PERIOD_NS ||
+	    streams->heard >= POLL_FROM_EVENTS) {
 		streams->due_ns = streams->heard >= POLL_FROM_EVENTS ?
 					  engine->now_ns + POLL_PERIOD_NS :
 					  UINT64_MAX;
