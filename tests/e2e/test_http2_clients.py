@@ -160,3 +160,13 @@ def test_a_stopped_grpc_server_shows_before_the_first_stream(lab, app, language)
     assert Channel(app, language, server).call(deadline_s=scaled(1)) != OK
 
     daemon.expect(server, slow=at_least(1), successes=0)
+
+
+def test_a_quiet_watch_that_a_proxy_resets_is_ignored(lab, app):
+    proxy = lab.nginx(listen="http2", server=f"""location / {{
+        grpc_pass {grpc_server(lab, "go")}; grpc_read_timeout {duration(1.5)}; }}""")
+    daemon = lab.protect(app)
+
+    assert Channel(app, "python", proxy).call(messages=1, pause_s=600) == INTERNAL
+
+    expect_counts(daemon, proxy, ignored=1)

@@ -8,6 +8,8 @@
 #define GRPC_CODES 32 /* the bits of nb_terms.failure_grpc */
 #define GRPC_DEADLINE_EXCEEDED 4
 #define GRPC_UNAVAILABLE 14
+/* No proxy's idle timeout is shorter. */
+#define LONG_REPLY_NS NB_SECOND
 
 /* A call that has begun to be answered: by a 1xx status, or by the headers of a gRPC reply. */
 struct open_call {
@@ -159,6 +161,9 @@ bool nb_answers_take(struct nb_answers *answers, const struct nb_stream_event *e
 	}
 	if (reason == NB_NO_CALL && event->news & NB_STREAM_ENDS)
 		reason = event->reason;
+	/* Proxies reset quiet streams that are well. */
+	if (call && reason == NB_FAIL_RESET && now_ns >= call->ending.now_ns + LONG_REPLY_NS)
+		reason = NB_IGNORE_SILENT;
 	if (call && reason != NB_NO_CALL)
 		end_call(answers, call, reason, is_new ? event->ending.now_ns : now_ns);
 	if (event->news & NB_STREAM_ALL_END)
