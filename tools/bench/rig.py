@@ -73,6 +73,8 @@ class Guard:
             totals.update({key: circuit[key] for key in
                            ("successes", "failures", "slow", "ignored", "rejected")})
             totals.update([circuit["state"], *circuit["protocols"]])
+            totals.update({f"ignored by {circuit['workload']} as {reason}": count
+                           for reason, count in circuit["ignored_by_reason"].items()})
         return totals
 
     def settled_successes(self) -> int:
