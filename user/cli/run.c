@@ -186,9 +186,9 @@ static int run_protected(int argc, char **argv)
 	run.child.argv = argv + optind;
 	source->command = argv[optind];
 
-	code = nb_policy_load(source, &run.daemon.policy, &error) ?:
-		       nb_daemon_preflight(&error)		  ?:
-		       nb_child_prepare(&run.child, user, &error);
+	code = nb_policy_load(source, &run.daemon.policy, &error);
+	code = code ?: nb_daemon_preflight(&error);
+	code = code ?: nb_child_prepare(&run.child, user, &error);
 	if (code)
 		nb_policy_free(run.daemon.policy);
 	else

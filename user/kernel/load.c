@@ -51,11 +51,12 @@ static void set_sizes(struct nb_bpf *bpf, const struct nb_limits *limits, uint32
 
 static int open_views(struct nb_kernel *kernel)
 {
-	return nb_view_open(&kernel->control, NB_MAP_FD(kernel, nb_control))	       ?:
-		       nb_view_open(&kernel->circuits, NB_MAP_FD(kernel, nb_circuits)) ?:
-		       nb_view_open(&kernel->tallies, NB_MAP_FD(kernel, nb_tallies))   ?:
-		       nb_view_open(&kernel->slots, NB_MAP_FD(kernel, nb_slots))       ?:
-		       nb_view_open(&kernel->workloads, NB_MAP_FD(kernel, nb_workloads));
+	int code = nb_view_open(&kernel->control, NB_MAP_FD(kernel, nb_control));
+
+	code = code ?: nb_view_open(&kernel->circuits, NB_MAP_FD(kernel, nb_circuits));
+	code = code ?: nb_view_open(&kernel->tallies, NB_MAP_FD(kernel, nb_tallies));
+	code = code ?: nb_view_open(&kernel->slots, NB_MAP_FD(kernel, nb_slots));
+	return code ?: nb_view_open(&kernel->workloads, NB_MAP_FD(kernel, nb_workloads));
 }
 
 static int explain_load_failure(int code, struct nb_error *error)
