@@ -13,6 +13,9 @@ RECOVERS = TRIPS | {"open_for": "500ms", "open_for_max": "500ms", "probe_timeout
 # For tests of counting alone.
 NEVER_TRIPS = {"min_calls": 100000, "consecutive_failures": "off"}
 
+# A circuit that opens between a connect and its request stops the request instead.
+STOPPED = {REJECTED, "ECONNABORTED"}
+
 LEASE_S = 5
 STATUS_AGE_S = 0.2
 
@@ -39,7 +42,7 @@ def trip(caller, daemon, server, **which):
     """Opens a closed circuit that is under TRIPS or RECOVERS, with no call to spare."""
     before = sum(map(times_opened, daemon.circuits(server, **which)))
     seen = caller.get_many(5, server, "/status/503")
-    assert seen[0] == 503 and set(seen) <= {503, REJECTED}
+    assert seen[0] == 503 and set(seen) <= {503, *STOPPED}
     return daemon.expect(server, transitions=lambda into: into["open"] > before, **which)
 
 

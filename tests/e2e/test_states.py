@@ -11,7 +11,7 @@ import pytest
 
 from harness import (CONNECTED, REJECTED, Stopwatch, holds_for, outcome, policy, scaled,
                      wait_until, workload)
-from stories import (RECOVERS, TRIPS, at_least, call_until, duration, echo, exchange,
+from stories import (RECOVERS, STOPPED, TRIPS, at_least, call_until, duration, echo, exchange,
                      expect_counts, times_opened, trip)
 
 RATE_ONLY = {"consecutive_failures": "off", "window": duration(10)}
@@ -308,7 +308,7 @@ def test_s8_bare_health_checks_do_not_close_the_circuit_of_a_failing_server(lab,
     daemon = lab.protect(app, open_for="200ms", probe_timeout="300ms")
 
     def one_request_among_health_checks():
-        assert app.get(server) in (503, REJECTED)
+        assert app.get(server) in (503, *STOPPED)
         for _ in range(5):
             assert app.knock(server) in (CONNECTED, REJECTED)
         return times_opened(daemon.circuit(server)) >= 3
