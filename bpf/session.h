@@ -40,7 +40,9 @@ struct nb_session {
 	__u64 hung_up_ns;
 	__u64 paused_ns; /* since when the call's clock has stood still; or 0 */
 
-	/* The uprobes' own. OpenSSL lets one thread at a time use a session, so there is no lock.
+	/*
+	 * The uprobes' own. OpenSSL lets one thread at a time use a
+	 * session, so there is no lock.
 	 */
 	__u64 ssl; /* the client's object: a server in the same workload has the same random */
 	__u64 declined_ssl; /* an object that was seen to speak something else */

@@ -24,8 +24,10 @@ enum nb_call_bits {
 
 	/* No call: bytes went unacknowledged between calls, and that has been counted. */
 	NB_STALLED = 1 << 10,
-	/* No call, and no connection: connect() has only just begun, failed here, or put its SYN
-	   off. */
+	/*
+	 * No call, and no connection: connect() has only just begun, failed here, or put its SYN
+	 * off.
+	 */
 	NB_UNCONNECTED = 1 << 11,
 
 	/* Its share of the bulkheads, in the order of enum nb_limit. */
